@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint bench
+
+run: .venv/.service
+	$(BIN)/fitserve serve
+
+test: .venv/.test
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+lint: .venv/.lint .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
+bench: .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py '$(ONLY)'
+
+.venv/.service: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.%: .venv/.service
+	$(INSTALL) --editable '.[$*]'
+	touch $@

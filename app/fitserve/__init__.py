@@ -1,0 +1,1 @@
+"""Post a table, get back a served, versioned model."""

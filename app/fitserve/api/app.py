@@ -1,0 +1,57 @@
+"""Puts the routes together."""
+
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
+
+from fitserve.api import datasets, health, jobs, models
+from fitserve.api.front import Front
+from fitserve.api.openapi import schema_of
+from fitserve.api.problems import problem_response
+from fitserve.errors import Failure, InvalidRequest, NotFound
+from fitserve.model.spec import described
+from fitserve.service.context import Context
+
+_ABOUT = "Post a table, get back a served, versioned model. Run **fit** first: the other examples use its model."
+
+
+def create_app(context: Context) -> ASGIApp:
+    app: FastAPI = FastAPIOffline(
+        title="fitserve",
+        version=version("fitserve"),
+        description=_ABOUT,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={RequestValidationError: _invalid, HTTPException: _unrouted},
+    )
+    app.state.context = context
+    for resource in (models, datasets, jobs, health):
+        app.include_router(resource.router)
+    app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    app.openapi = cache(partial(schema_of, app))  # type: ignore[method-assign]
+    # Starlette's last resort would answer an exception in plain text before Front could make a problem of it.
+    stack = app.build_middleware_stack()
+    assert isinstance(stack, ServerErrorMiddleware)
+    app.middleware_stack = stack.app
+    return Front(app, context)
+
+
+async def _invalid(_: Request, error: RequestValidationError) -> Response:
+    raise InvalidRequest(described(error.errors()))
+
+
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    if error.status_code != 405:
+        raise NotFound("There is no such route; /docs lists them.")
+    response = problem_response(Failure("method_not_allowed", f"This route does not take {request.method}; see /docs."))
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,107 @@
+"""Models: fit, predict, score, and what is stored."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from msgspec import Struct
+
+from fitserve.api.common import After, AfterNumber, ContextDep, Limit, Name, Ref, Wait, reply
+from fitserve.api.jobs import Job, outcome_within
+from fitserve.api.openapi import EXAMPLE_COLUMNS, Data, FitBody, replies, takes
+from fitserve.api.predictions import Predictions
+from fitserve.api.uploads import upload_of
+from fitserve.model.version import Version
+from fitserve.service import catalogue, jobs, predicting
+from fitserve.service.catalogue import Page
+
+router = APIRouter(prefix="/v1/models", tags=["models"])
+
+
+class Term(Struct):
+    term: str
+    estimate: float | None
+    std_error: float | None
+    p_value: float | None
+    ci_low: float | None
+    ci_high: float | None
+
+
+class Summary(Struct):
+    """Each kind adds what else it has to show."""
+
+    model: str
+    version: int
+    terms: list[Term]
+    terms_total: int
+    next: str | None
+    deviance: float | None
+    null_deviance: float | None
+    aic: float | None
+    dispersion: float | None
+
+
+_FIT_EXAMPLE = {"target": "churned", "estimator": {"kind": "logistic"}, "columns": EXAMPLE_COLUMNS}
+
+
+@router.post(
+    "/{name}/fit", status_code=201, responses=replies(Job, 201, 202), openapi_extra=takes(FitBody, _FIT_EXAMPLE)
+)
+async def fit(
+    context: ContextDep,
+    request: Request,
+    name: Name,
+    wait: Wait = 30,
+    idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
+) -> Response:
+    """Trains a new version. 201 if the job succeeds within `wait` seconds, else 202 with its `Location`."""
+    job_id = await jobs.start_fit(context, name, *await upload_of(request, "wait"), idempotency_key)
+    return await outcome_within(context, job_id, wait)
+
+
+@router.post(
+    "/{ref}/predict",
+    responses=replies(Predictions),
+    openapi_extra=takes(Data, {"rows": [{"tenure": 4, "plan": "pro"}]}),
+)
+def predict(ref: Ref) -> Any:
+    """A prediction for each row and, from a classifier, the probability of each class."""
+    raise AssertionError("Declared for the schema alone: Front answers predict before routing.")
+
+
+@router.post(
+    "/{ref}/score", responses=replies(predicting.Scores), openapi_extra=takes(Data, {"columns": EXAMPLE_COLUMNS})
+)
+async def score(context: ContextDep, request: Request, ref: Ref) -> Response:
+    """Metrics on rows that include the target. `score` is accuracy or R²."""
+    return reply(await predicting.score(context, ref, *await upload_of(request)))
+
+
+@router.get("/{ref}/summary", responses=replies(Summary))
+async def summary(
+    context: ContextDep, ref: Ref, limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000, after: AfterNumber = 0
+) -> Response:
+    """Each term's estimate in the user's units, with its standard error, p-value and 95% interval."""
+    return reply(await catalogue.summary(context, ref, limit, after))
+
+
+@router.get("", responses=replies(Page[Version]))
+def list_models(context: ContextDep, limit: Limit = 100, after: After = "") -> Response:
+    """The version that each name serves."""
+    return reply(catalogue.models(context, limit, after))
+
+
+@router.get("/{name}/versions", responses=replies(Page[Version]))
+def list_versions(context: ContextDep, name: Name, limit: Limit = 100, after: AfterNumber = 0) -> Response:
+    """Oldest first."""
+    return reply(catalogue.versions(context, name, limit, after))
+
+
+@router.get("/{ref}", responses=replies(Version))
+def get_model(context: ContextDep, ref: Ref) -> Response:
+    return reply(context.models.version(context.models.resolve(ref)))
+
+
+@router.delete("/{ref}", status_code=204)
+def delete_model(context: ContextDep, ref: Ref) -> None:
+    """`name@3` deletes that version, and `name` all of them. No number is used again."""
+    context.models.delete(ref)

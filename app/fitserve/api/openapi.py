@@ -1,0 +1,67 @@
+"""The OpenAPI schema. Routes read their own bodies, so their types are declared here."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel, Field
+from pydantic.json_schema import models_json_schema
+
+from fitserve.api.problems import Problem
+from fitserve.model.spec import FitSpec
+
+_REF = "#/components/schemas/{name}"
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_replies: list[Any] = [Problem]
+_bodies: list[type[BaseModel]] = []
+
+EXAMPLE_COLUMNS = {
+    "tenure": [2, 30, 5, 41, 8, 17, 3, 26, 12, 35, 1, 22],
+    "plan": ["basic", "pro", "basic", "pro", "pro", "basic", "pro", "basic", "basic", "pro", "basic", "pro"],
+    "churned": [True, False, False, False, True, True, True, False, True, False, True, True],
+}
+
+
+class Data(BaseModel):
+    """Exactly one of rows, columns, X or dataset."""
+
+    rows: list[dict[str, Any]] | None = None
+    columns: dict[str, list[Any]] | None = None
+    X: list[list[Any]] | None = Field(None, description="The columns are named x0, x1 and so on.")
+    y: list[Any] | None = Field(None, description="The target, with X.")
+    dataset: str | None = Field(None, description="The id of a stored dataset.")
+
+
+class FitBody(FitSpec, Data):
+    """A fit request. With a file as the body, these fields and the estimator's options go in the query string."""
+
+    target: str = Field("y", description="The column to predict. It may be left out with X and y.")
+
+
+def replies(kind: Any, *statuses: int) -> dict[int | str, dict[str, Any]]:
+    _replies.append(kind)
+    (schema,), _ = msgspec.json.schema_components([kind], ref_template=_REF)
+    return {status: {"content": {"application/json": {"schema": schema}}} for status in statuses or (200,)}
+
+
+def takes(body: type[BaseModel], sample: dict[str, Any]) -> dict[str, Any]:
+    _bodies.append(body)
+    json = {"schema": {"$ref": _REF.format(name=body.__name__)}, "example": sample}
+    content = {"application/json": json, "text/csv": _FILE, "application/vnd.apache.parquet": _FILE}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def schema_of(app: FastAPI) -> dict[str, Any]:
+    schema = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    _, bodies = models_json_schema([(body, "validation") for body in _bodies], ref_template=_REF.format(name="{model}"))
+    schema["components"] = {
+        "schemas": bodies["$defs"] | msgspec.json.schema_components(_replies, ref_template=_REF)[1],
+        "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+    }
+    schema["security"] = [{"key": []}, {}]
+    problem = {"application/problem+json": {"schema": {"$ref": _REF.format(name="Problem")}}}
+    for operation in (operation for path in schema["paths"].values() for operation in path.values()):
+        operation["responses"].pop("422", None)
+        operation["responses"]["default"] = {"description": "A problem", "content": problem}
+    return schema

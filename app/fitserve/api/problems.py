@@ -1,0 +1,69 @@
+"""Errors as RFC 9457 problems."""
+
+import logging
+from http import HTTPStatus
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from fitserve.errors import DomainError, Failure
+
+log = logging.getLogger(__name__)
+
+STATUSES = {
+    "invalid_request": 422,
+    "unreadable_data": 422,
+    "missing_column": 422,
+    "invalid_value": 422,
+    "invalid_target": 422,
+    "infeasible": 422,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "conflict": 409,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    "queue_full": 429,
+    "corrupt_store": 500,
+    "internal_error": 500,
+    "worker_died": 500,
+    "storage_error": 507,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
+
+
+class Problem(Struct, omit_defaults=True):
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    column: str | None = None
+    row: int | None = None
+
+
+def problem_of(failure: Failure) -> Problem:
+    status = HTTPStatus(STATUSES[failure.code])
+    return Problem(
+        "about:blank", status.phrase, status.value, failure.code, failure.detail, failure.column, failure.row
+    )
+
+
+def problem_response(failure: Failure) -> Response:
+    problem = problem_of(failure)
+    return Response(
+        msgspec.json.encode(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json"
+    )
+
+
+def failure_of(error: Exception) -> Failure:
+    if isinstance(error, DomainError):
+        return error.failure()
+    log.error("A request failed", exc_info=error)
+    if isinstance(error, MemoryError):
+        return Failure("too_large", "The server ran out of memory; send fewer rows at a time.")
+    if isinstance(error, OSError):
+        return Failure("storage_error", f"The store cannot be used: {error.strerror or 'see the log'}.")
+    return Failure("internal_error", "The request hit a fault in fitserve; the server's log has it.")

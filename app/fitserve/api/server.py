@@ -1,0 +1,45 @@
+"""Runs the API on uvicorn."""
+
+import gc
+import signal
+import sys
+from contextlib import closing, suppress
+
+import numpy as np
+import torch
+import uvicorn
+
+from fitserve.api.app import create_app
+from fitserve.api.guard import is_loopback
+from fitserve.errors import InvalidRequest
+from fitserve.service.context import Context
+from fitserve.settings import Settings
+
+
+def require_safe(settings: Settings) -> None:
+    if not is_loopback(settings.host) and settings.api_key is None and settings.predict_key is None:
+        raise InvalidRequest(f"Listening on {settings.host} would let anyone in; set FITSERVE_API_KEY first.")
+
+
+def serve(settings: Settings) -> None:
+    require_safe(settings)
+    torch.set_num_threads(1)  # The cores are for fits.
+    np.seterr(all="ignore")  # Outputs are checked for overflow.
+    sys.setswitchinterval(0.0005)  # A busy thread then keeps the event loop waiting half a millisecond, not five.
+    with closing(Context(settings)) as context:
+        config = uvicorn.Config(
+            create_app(context),
+            host=settings.host,
+            port=settings.port,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        gc.freeze()  # Collections need not walk the libraries again.
+        # uvicorn raises a signal again once it has stopped, and SIGTERM's default would skip the clean-up.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run()

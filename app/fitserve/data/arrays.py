@@ -1,0 +1,27 @@
+"""Array types, and work spread over columns."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_ROWS_WORTH_THREADS = 20_000
+
+
+def map_columns(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
+    """In order. Long columns go to threads, since Arrow and numpy release the GIL."""
+    if rows < _ROWS_WORTH_THREADS or len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        return list(pool.map(work, items))
+
+
+def first(mask: Array) -> int | None:
+    """The index of the first true entry."""
+    return int(mask.argmax()) if mask.any() else None

@@ -1,0 +1,51 @@
+"""Number columns."""
+
+import numpy as np
+
+from fitserve.data.arrays import Array
+from fitserve.data.encoders.base import Encoder, Useless
+from fitserve.data.inference import Typed
+from fitserve.data.numbers import LARGEST, read_numbers, require_in_range
+from fitserve.data.table import Column, Decimal
+from fitserve.errors import InvalidValue, Notice, quoted
+
+
+class NumberEncoder(Encoder, tag="number"):
+    """Centres on the training mean, which keeps sums accurate and makes 0 the filling."""
+
+    mean: float
+    decimal: Decimal | None = None
+
+    def encode(self, column: Column, out: Array, notices: list[Notice]) -> None:
+        values = read_numbers(column, self.decimal)
+        self._centre(values, require_in_range(self.name, values), out, notices)
+
+    def _centre(self, values: Array, has_missing: bool, out: Array, notices: list[Notice]) -> None:
+        np.subtract(values, self.mean, out=out)
+        if has_missing:
+            missing = np.isnan(out)
+            out[missing] = 0
+            notices.append(self.filled(int(missing.sum()), f"the training mean, {self.mean:.6g}"))
+
+
+def learn_number(typed: Typed, weights: Array | None, out: Array, notices: list[Notice]) -> NumberEncoder:
+    name, values = typed.column.name, typed.numbers()
+    has_missing = require_in_range(name, values)
+    known = ~np.isnan(values) if has_missing else slice(None)
+    present = values[known]
+    if not len(present):
+        raise Useless("is empty")
+    if _is_constant(present[:64]) and _is_constant(present):
+        raise Useless("is constant")
+    if np.ptp(present[:64]) < 1 / LARGEST and np.ptp(present) < 1 / LARGEST:
+        raise InvalidValue(f"Column {quoted(name)} varies by less than {1 / LARGEST:g}; rescale it.", name)
+    mean = present.mean() if weights is None else present @ weights[known] / weights[known].sum()
+    encoder = NumberEncoder(name, has_missing, float(mean), typed.decimal)
+    encoder._centre(values, has_missing, out, notices)
+    return encoder
+
+
+def _is_constant(values: Array) -> bool:
+    """Up to rounding: 0.1 + 0.2 beside 0.3 is no variation."""
+    low, high = values.min(), values.max()
+    return bool(high - low <= 4 * np.spacing(max(abs(low), abs(high))))

@@ -1,0 +1,180 @@
+"""Text columns, as sparse matrices of words, runs of words and runs of characters."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from fitserve.data.arrays import Array
+from fitserve.data.encoders.base import Encoder, Useless
+from fitserve.data.levels import distinct
+from fitserve.data.table import Column
+from fitserve.data.types import ColumnType, Weighting
+from fitserve.data.words import Tokens, tokenise
+from fitserve.errors import Notice, counted, quoted
+
+MAX_TERMS = 1_000_000
+# Character runs make a matrix some fifteen times fuller, and help least where there is much text.
+MAX_WORDS_FOR_CHARACTER_RUNS = 500_000
+_LONGEST_SPELT_WORD = 40
+
+Matrix = Any
+
+
+class TextEncoder(Encoder, tag="text"):
+    """The terms are `words`, then `runs` of each length, then `grams`."""
+
+    weighting: Weighting
+    words: list[str]
+    runs: list[Array]  # Sorted keys: the index of the run less its last word * len(words) + that word.
+    grams: list[str]
+    kept: Array  # The terms in use.
+    idf: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.kept)
+
+    def term_names(self) -> list[str]:
+        names, shorter = list(self.words), self.words
+        for keys in self.runs:
+            heads, lasts = np.divmod(keys, len(self.words))
+            shorter = [f"{shorter[h]} {self.words[w]}" for h, w in zip(heads.tolist(), lasts.tolist(), strict=True)]
+            names += shorter
+        names += [f"[{gram}]" for gram in self.grams]
+        return [names[index] for index in self.kept.tolist()]
+
+    @property
+    def word_terms(self) -> int:
+        """How many of the terms in use, from the first, are words or runs of words."""
+        return int(np.searchsorted(self.kept, len(self.words) + sum(map(len, self.runs))))
+
+    def encode(self, column: Column, notices: list[Notice]) -> Matrix:
+        tokens = tokens_of(column)
+        known = np.array([self._word_ids.get(word, -1) for word in tokens.words], np.int32)
+        counts = self._count(tokens, known[tokens.ids], lambda length, _: self.runs[length], self._gram_ids.get)
+        matrix = self._weigh(counts)
+        if blank := int((np.diff(matrix[:, : self.word_terms].indptr) == 0).sum()):
+            detail = f"{counted(blank, 'row')} of {quoted(self.name)} had no word that the model knows."
+            notices.append(Notice("no_known_words", detail, self.name))
+        return matrix
+
+    def _count(
+        self,
+        tokens: Tokens,
+        ids: Array,
+        known_runs: Callable[[int, Array], Array],
+        gram_id: Callable[[str], int | None] | None,
+    ) -> Matrix:
+        parts = [_counts(ids, tokens.starts, len(self.words))]
+        heads = ids
+        for length in range(len(self.runs)):
+            keys = _run_keys(heads, ids, tokens.starts, length + 1, len(self.words))
+            self.runs[length] = known_runs(length, keys)
+            heads = _positions(keys, self.runs[length])
+            parts.append(_counts(heads, tokens.starts, len(self.runs[length])))
+        if gram_id and self.grams:
+            spelt = [[i for gram in _grams(word) if (i := gram_id(gram)) is not None] for word in tokens.words]
+            lists = pa.array(spelt, pa.large_list(pa.int32()))
+            per_word = _counts(lists.flatten().to_numpy(), lists.offsets.to_numpy(), len(self.grams))
+            parts.append(_counts(tokens.ids, tokens.starts, len(tokens.words)) @ per_word)
+        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+
+    def _weigh(self, counts: Matrix) -> Matrix:
+        matrix = counts if counts.shape[1] == self.width else counts[:, self.kept]
+        matrix.sort_indices()
+        if self.weighting == "binary":
+            matrix.data[:] = 1
+        if self.weighting == "tfidf":
+            matrix.data *= self.idf[matrix.indices]
+            # Words and character runs each get unit length, or the many runs would drown the words.
+            part = np.repeat(np.arange(0, 2 * matrix.shape[0], 2), np.diff(matrix.indptr))
+            if self.grams:
+                part += matrix.indices >= self.word_terms
+            matrix.data /= np.sqrt(np.bincount(part, np.square(matrix.data)))[part]
+        return matrix
+
+    @cached_property
+    def _word_ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    @cached_property
+    def _gram_ids(self) -> dict[str, int]:
+        return {gram: index for index, gram in enumerate(self.grams)}
+
+
+def learn_text(column: Column, options: ColumnType, weights: Array | None) -> tuple[TextEncoder, Matrix]:
+    tokens = tokens_of(column)
+    if not tokens.words:
+        raise Useless("holds no words")
+    spelt = len(tokens.ids) <= MAX_WORDS_FOR_CHARACTER_RUNS if options.char_ngrams is None else options.char_ngrams
+    grams = list(dict.fromkeys(gram for word in tokens.words for gram in _grams(word))) if spelt else []
+    optional = bool((np.diff(tokens.starts) == 0).any())
+    none = np.empty(0, np.int64)
+    runs = [none] * ((options.ngrams or 1) - 1)
+    encoder = TextEncoder(column.name, optional, options.weighting or "tfidf", tokens.words, runs, grams, none, none)
+    counts = encoder._count(tokens, tokens.ids, lambda _, keys: _repeated(keys), encoder._gram_ids.get)
+
+    row_weights = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
+    documents = np.bincount(counts.indices, row_weights, counts.shape[1])
+    kept = np.arange(counts.shape[1])
+    if grams:  # A character run in one row alone only repeats its word.
+        rows_with = documents if weights is None else np.bincount(counts.indices, minlength=counts.shape[1])
+        kept = kept[(kept < len(kept) - len(grams)) | (rows_with > 1)]
+    if len(kept) > (most := options.max_terms or MAX_TERMS):
+        kept = np.sort(kept[np.argsort(-documents[kept], kind="stable")[:most]])
+    total = counts.shape[0] if weights is None else weights.sum()
+    encoder.kept, encoder.idf = kept, np.log((1 + total) / (1 + documents[kept])) + 1
+    return encoder, encoder._weigh(counts)
+
+
+def tokens_of(column: Column) -> Tokens:
+    if column.holds_text:
+        return tokenise(column.cells.cast(pa.large_string()).combine_chunks())
+    found = distinct(column)
+    return tokenise(pa.array(found.spellings(), pa.large_string()).take(pa.array(found.codes, mask=found.codes < 0)))
+
+
+def _grams(word: str) -> Iterator[str]:
+    padded = f" {word[:_LONGEST_SPELT_WORD]} "
+    return (padded[start : start + size] for size in range(2, 6) for start in range(len(padded) - size + 1))
+
+
+def _counts(ids: Array, starts: Array, width: int) -> Matrix:
+    """How often each id is in each row. Negative ids are skipped."""
+    rows = len(starts) - 1
+    keys = np.repeat(np.arange(rows, dtype=np.int64) << 32, np.diff(starts))
+    keys |= ids  # A negative id makes the key negative, so it sorts ahead of every row.
+    keys.sort()
+    keys = keys[np.searchsorted(keys, 0) :]
+    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]])) if len(keys) else np.zeros(1, int)
+    keys = keys[firsts[:-1]]
+    indptr = np.searchsorted(keys, np.arange(rows + 1, dtype=np.int64) << 32)
+    return sparse.csr_matrix((np.diff(firsts).astype(np.float64), keys.astype(np.int32), indptr), (rows, width))
+
+
+def _run_keys(heads: Array, ids: Array, starts: Array, reach: int, words: int) -> Array:
+    """At each position, the key of the run `heads` with the word `reach` further on; -1 if there is none."""
+    lasts = np.full(len(ids), -1, np.int64)
+    lasts[:-reach] = ids[reach:]
+    ends = starts[1:] - reach  # Runs that start later than this were already cut off as shorter runs.
+    lasts[ends[ends >= starts[:-1]]] = -1
+    return np.where((heads < 0) | (lasts < 0), -1, heads.astype(np.int64) * words + lasts)
+
+
+def _repeated(keys: Array) -> Array:
+    """A run of words seen once says nothing about another row, and most are."""
+    ordered = np.sort(keys[keys >= 0])
+    again = ordered[1:][ordered[1:] == ordered[:-1]]
+    return again[np.diff(again, prepend=-1) != 0]
+
+
+def _positions(keys: Array, known: Array) -> Array:
+    """Each key's index among the sorted known ones, or -1."""
+    if not len(known):
+        return np.full(len(keys), -1, np.int32)
+    found = np.searchsorted(known, keys).clip(max=len(known) - 1)
+    return np.where(known[found] == keys, found, -1).astype(np.int32)

@@ -1,0 +1,101 @@
+"""A column seen as its distinct values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fitserve.data.arrays import Array
+from fitserve.data.table import Column, folded
+from fitserve.errors import InvalidValue, quoted
+
+Label = bool | int | float | str
+MISSING = -1
+
+_PADDED_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,](\d*?)0*)")
+
+
+@dataclass(frozen=True)
+class Levels:
+    values: pa.Array  # Distinct, and none is missing.
+    codes: Array  # Each row's index into `values`, or MISSING.
+
+    def spread(self, per_value: Array, missing: float) -> Array:
+        """Gives each row the entry of its value."""
+        return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
+
+    def first_row(self, value: int) -> int:
+        return int((self.codes == value).argmax())
+
+    def spellings(self) -> list[str]:
+        values = self.values.to_pylist()
+        return values if pa.types.is_large_string(self.values.type) else [spelling(value) for value in values]
+
+
+def spelling(value: object) -> str:
+    """One text for a value, whichever format carried it: 2.0 and 2 are both "2"."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(int(value)) if isinstance(value, float) and value.is_integer() and abs(value) < 1e16 else str(value)
+
+
+def distinct(column: Column) -> Levels:
+    if pa.types.is_nested(column.cells.type):
+        row = pc.index(column.cells.is_valid(), True).as_py()
+        detail = f"Column {quoted(column.name)} holds lists or objects; send one plain value a row, or leave it out."
+        raise InvalidValue(detail, column.name, max(row, 0))
+    cells = column.cells.cast(pa.string()) if pa.types.is_null(column.cells.type) else column.cells
+    encoded = cells.dictionary_encode().unify_dictionaries().combine_chunks()
+    values = encoded.dictionary
+    indices = encoded.indices.cast(pa.int32())
+    codes = (indices.fill_null(MISSING) if indices.null_count else indices).to_numpy()
+    if column.holds_text:
+        values = values.cast(pa.large_string())
+        trimmed = pc.utf8_trim_whitespace(values)
+        values = pc.if_else(pc.equal(trimmed, ""), None, trimmed if column.spelt else values)
+    elif pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, pc.add(values, 0.0))  # Adding 0 turns -0.0 into 0.0.
+    if pa.types.is_dictionary(cells.type):
+        # A stored dictionary may list values that these rows lack.
+        used = np.zeros(len(values) + 1, bool)
+        used[codes] = True
+        values = pc.if_else(used[:-1], values, None)
+    merged = values.dictionary_encode()
+    if len(merged.dictionary) == len(values):
+        return Levels(values, codes)
+    return Levels(
+        merged.dictionary, Levels(values, codes).spread(merged.indices.fill_null(MISSING).to_numpy(), MISSING)
+    )
+
+
+class Matcher:
+    """Finds values among known ones: as spelt or, where only one fits, loosely (" Yes" is "yes", "2.0" is "2")."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        self._exact = {text: index for index, text in enumerate(known)}
+        self.unknown = len(known)
+
+    def index(self, text: str) -> int:
+        found = self._exact.get(text)
+        return self._loose.get(_loosely(text), self.unknown) if found is None else found
+
+    def indices(self, texts: Sequence[str]) -> Array:
+        return np.fromiter(map(self.index, texts), np.int32, len(texts))
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        loose: dict[str, int] = {}
+        for text, index in self._exact.items():
+            key = _loosely(text)
+            loose[key] = self.unknown if key in loose else index
+        return loose
+
+
+def _loosely(text: str) -> str:
+    text = folded(text)
+    number = _PADDED_DECIMAL.fullmatch(text)
+    return f"{number[1]}.{number[2]}".rstrip(".") if number else text

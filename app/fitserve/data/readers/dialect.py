@@ -1,0 +1,85 @@
+"""Finds a delimited file's separator and header from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from fitserve.errors import UnreadableData
+
+_SEPARATORS = "\t;,|"  # On a tie the earlier wins: commas also turn up inside the cells of the others.
+_SAMPLE_ROWS = 60
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int  # Where it starts, from 1.
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    header: Record
+    titles: int  # Lines of text above the header.
+
+
+def records(text: str, separator: str) -> Iterator[Record]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    line = 1
+    for cells in reader:
+        yield Record(line, reader.line_num, cells)
+        line = reader.line_num + 1
+
+
+def find_dialect(head: str) -> Dialect:
+    stated = re.match(r"sep=(.)[\r\n]", head)  # Excel's own way to say it.
+    samples = {mark: list(islice(records(head, mark), _SAMPLE_ROWS)) for mark in (stated[1] if stated else _SEPARATORS)}
+    separator = max(samples, key=lambda mark: _fit(samples[mark]))
+    sample = samples[separator][bool(stated) :]
+    if not any(record.filled for record in sample):
+        raise UnreadableData("The file is empty; it needs a header line and rows.")
+    if not _fit(sample)[0]:  # One column, whose cells may hold any mark.
+        separator, sample = "\x1f", list(islice(records(head, "\x1f"), _SAMPLE_ROWS))
+    header = find_header(sample)
+    return Dialect(separator, header, sum(bool(record.filled) for record in sample if record.line < header.line))
+
+
+def find_header(sample: list[Record]) -> Record:
+    """The first record that is no title. A title fills one cell, or fewer than the table's and stands apart."""
+    width = _usual_width(sample)
+    written = [record for record in sample if record.filled]
+    blank_lines = [record.line for record in sample[:12] if not record.filled]
+    for record in written:
+        lone = record.filled == 1 and bool(record.cells[0].strip())
+        apart = record.filled < width and any(line > record.line for line in blank_lines) and len(record.cells) != width
+        apart |= record.filled * 2 <= width and record.last_line + 1 in blank_lines
+        comment = record.cells[0].startswith("#") and len(record.cells) != width
+        if width == 1 or not (lone or apart or comment):
+            # Numbers are data, so what stood above them was the header after all.
+            return written[0] if any(_NUMBER.fullmatch(cell.strip()) for cell in record.cells[:2]) else record
+    return written[0]
+
+
+def _usual_width(sample: list[Record]) -> int:
+    widths = Counter(len(record.cells) for record in sample if record.filled)
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _fit(sample: list[Record]) -> tuple[bool, int]:
+    """Whether this separator splits the header at all, and how many records then agree with it."""
+    if not any(record.filled for record in sample):
+        return False, 0
+    width = len(find_header(sample).cells)
+    return width > 1, sum(len(record.cells) == width for record in sample)

@@ -1,0 +1,114 @@
+"""Tables sent as JSON: rows, columns, or X and y."""
+
+import re
+from itertools import chain
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from fitserve.data.levels import spelling
+from fitserve.data.readers.limits import Limits
+from fitserve.data.table import Column, Table
+from fitserve.errors import InvalidRequest, InvalidValue, UnreadableData, counted, quoted
+
+FORMS = ("rows", "columns", "X")
+
+_ARROW_TYPES = {frozenset([bool]): pa.bool_(), frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
+
+
+def read_json(body: bytes, limits: Limits) -> tuple[dict[str, Any], Table | None]:
+    """The fields that are not data, and the table if there is one."""
+    fields = decode(body.removeprefix(b"\xef\xbb\xbf"))
+    if isinstance(fields, list):
+        fields = {"rows": fields}
+    if not isinstance(fields, dict):
+        raise InvalidRequest('The body must be a JSON object, such as {"rows": [{"age": 31}]}.')
+    data = {form: value for form in (*FORMS, "y") if (value := fields.pop(form, None)) is not None}
+    if len(data.keys() - {"y"}) > 1 or ("y" in data and "X" not in data):
+        raise InvalidRequest(f"Send exactly one of rows, columns, X (with y) or dataset, not {' and '.join(data)}.")
+    if "rows" in data:
+        return fields, from_rows(_typed(data["rows"], list, "rows", "a list of objects"), limits)
+    if "columns" in data:
+        return fields, _from_columns(_typed(data["columns"], dict, "columns", "an object of lists"), limits)
+    if "X" in data:
+        return fields, _from_matrix(_typed(data["X"], list, "X", "a list of lists"), data.get("y"), limits)
+    return fields, None
+
+
+def decode(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        advice = "To send a file, set its Content-Type, such as text/csv."
+        if re.search(rb"[:,\[]\s*-?(NaN|Infinity)\b", text):
+            advice = "JSON has no NaN or Infinity; send null for a missing value."
+        raise InvalidRequest(f"The body cannot be read: {error}. {advice}") from None
+
+
+def from_rows(rows: list[Any], limits: Limits) -> Table:
+    _require_each(rows, dict, "an object of column names and values")
+    names = dict.fromkeys(chain.from_iterable(rows))
+    limits.require_shape(len(rows), len(names))
+    columns = {}
+    for name in names:
+        try:
+            columns[name] = column_of(name, [row[name] for row in rows])
+        except KeyError:
+            absent_at = next(index for index, row in enumerate(rows) if name not in row)
+            columns[name] = column_of(name, [row.get(name) for row in rows], absent_at)
+    return Table(columns, len(rows))
+
+
+def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Column:
+    """Values of mixed types are kept as their text, like the cells of a file."""
+    kinds = frozenset(map(type, values)) - {type(None)}
+    try:
+        if kinds in _ARROW_TYPES or kinds <= {int, float}:
+            cells = pa.array(values, _ARROW_TYPES.get(kinds, pa.float64()))
+            return Column(name, pa.chunked_array([cells]), absent_at=absent_at)
+        if kinds <= {list, dict}:
+            return Column(name, pa.chunked_array([pa.array(values)]), absent_at=absent_at)
+    except (pa.ArrowException, OverflowError):
+        pass
+    texts = [value if value is None else _text(value) for value in values]
+    return Column(name, pa.chunked_array([texts], pa.large_string()), spelt=True, absent_at=absent_at)
+
+
+def _text(value: Any) -> str:
+    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else spelling(value)
+
+
+def _from_columns(columns: dict[str, Any], limits: Limits, positional: bool = False) -> Table:
+    lengths = {name: len(_typed(values, list, f"Column {quoted(name)}", "a list")) for name, values in columns.items()}
+    rows = next(iter(lengths.values()), 0)
+    limits.require_shape(rows, len(columns))
+    for name, length in lengths.items():
+        if length != rows:
+            detail = (
+                f"Column {quoted(name)} has {counted(length, 'value')}, but {quoted(next(iter(columns)))} has {rows}."
+            )
+            raise UnreadableData(f"{detail} Give every column one value a row.", name)
+    return Table({name: column_of(name, values) for name, values in columns.items()}, rows, positional=positional)
+
+
+def _from_matrix(matrix: list[Any], y: Any, limits: Limits) -> Table:
+    _require_each(matrix, list, "a list of values")
+    for index, row in enumerate(matrix):
+        if len(row) != len(matrix[0]):
+            detail = f"Row {index} of X has {counted(len(row), 'value')}, but row 0 has {len(matrix[0])}."
+            raise UnreadableData(detail, row=index)
+    columns = {f"x{index}": list(values) for index, values in enumerate(zip(*matrix, strict=True))}
+    return _from_columns(columns if y is None else columns | {"y": y}, limits, positional=True)
+
+
+def _typed(value: Any, kind: type, what: str, wanted: str) -> Any:
+    if not isinstance(value, kind):
+        raise InvalidRequest(f"{what} must be {wanted}, not {quoted(value)}.")
+    return value
+
+
+def _require_each(rows: list[Any], kind: type, wanted: str) -> None:
+    if set(map(type, rows)) - {kind}:
+        index = next(index for index, row in enumerate(rows) if not isinstance(row, kind))
+        raise InvalidValue(f"Row {index} must be {wanted}, not {quoted(rows[index])}.", row=index)

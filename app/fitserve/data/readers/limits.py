@@ -1,0 +1,31 @@
+"""How large a table may be."""
+
+from dataclasses import dataclass
+
+from fitserve.errors import TooLarge
+from fitserve.settings import Settings
+
+
+@dataclass(frozen=True)
+class Limits:
+    bytes: int
+    rows: int
+    columns: int
+    cells: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Limits":
+        return cls(settings.max_body_bytes, settings.max_rows, settings.max_columns, settings.max_cells)
+
+    def require_bytes(self, size: int) -> None:
+        _require(size, self.bytes, "bytes", "FITSERVE_MAX_BODY_BYTES")
+
+    def require_shape(self, rows: int, columns: int) -> None:
+        _require(rows, self.rows, "rows", "FITSERVE_MAX_ROWS")
+        _require(columns, self.columns, "columns", "FITSERVE_MAX_COLUMNS")
+        _require(rows * columns, self.cells, "cells", "FITSERVE_MAX_CELLS")
+
+
+def _require(size: int, most: int, unit: str, setting: str) -> None:
+    if size > most:
+        raise TooLarge(f"The data has more than {most:,} {unit}; send less, or raise {setting}.")

@@ -1,0 +1,88 @@
+"""A table as it was sent: named columns whose types are not decided yet."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import pyarrow as pa
+
+from fitserve.data.arrays import Array
+from fitserve.errors import DomainError, MissingColumn, Notice, quoted, suggestion
+
+Decimal = Literal[".", ","]
+
+
+def folded(text: str) -> str:
+    """Without the differences of case, spacing and Unicode form that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: pa.ChunkedArray
+    spelt: bool = False  # The cells are a file's text, so "7" does not say that a string was meant.
+    decimal: Decimal | None = None  # The decimal mark that the rest of the file shows.
+    numbers: pa.ChunkedArray | None = None  # Text already found to be numbers, kept by a dataset.
+    absent_at: int | None = None  # The first JSON row without this key.
+
+    @property
+    def holds_text(self) -> bool:
+        kind = self.cells.type
+        return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind)
+
+    def take(self, rows: Array) -> "Column":
+        numbers = None if self.numbers is None else self.numbers.take(rows)
+        return replace(self, cells=self.cells.take(rows), numbers=numbers, absent_at=None)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+    rows: int
+    warnings: list[Notice] = field(default_factory=list)
+    first_line: int | None = None  # Of the first data row, in a file with one row a line.
+    positional: bool = False  # Sent as X, so a column too many is a mistake.
+    origin: Array | None = None  # Each row's index in the table as it was sent.
+
+    def find(self, name: str) -> Column | None:
+        if name in self.columns:
+            return self.columns[name]
+        alike = self._by_folded_name.get(folded(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str) -> Column:
+        if (column := self.find(name)) is None:
+            raise self.lacks(name)
+        return column
+
+    def lacks(self, name: str) -> MissingColumn:
+        return MissingColumn(f"The data has no column {quoted(name)}. {suggestion(name, self.columns)}", name)
+
+    def take(self, rows: Array) -> "Table":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        origin = rows if self.origin is None else self.origin[rows]
+        return replace(self, columns=columns, rows=len(rows), origin=origin)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Makes an error about one of these rows point at the row, and the line, that the user sent."""
+        try:
+            yield
+        except DomainError as error:
+            if error.row is not None and not hasattr(error, "__notes__"):
+                error.row = error.row if self.origin is None else int(self.origin[error.row])
+                place = f"Line {self.first_line + error.row}" if self.first_line else f"Row {error.row} (from 0)"
+                error.detail = f"{place}: {error.detail}"
+                error.add_note(place)
+            raise
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[Column]]:
+        alike: dict[str, list[Column]] = {}
+        for name, column in self.columns.items():
+            alike.setdefault(folded(name), []).append(column)
+        return alike

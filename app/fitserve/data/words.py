@@ -1,0 +1,61 @@
+"""Splits text in any script into words."""
+
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+
+from fitserve.data.arrays import Array
+from fitserve.data.table import folded
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_CHARACTER = regex.compile(rf"{_UNSPACED}\p{{M}}*")
+# \w keeps combining marks. Currency signs and emoji say as much as words do.
+_TOKEN = regex.compile(rf"((?:[{_UNSPACED}&&\w]\p{{M}}*)+)|([\w--{_UNSPACED}]+|[\p{{Sc}}\p{{So}}])", regex.V1)
+_ROUGH_WORD = regex.compile(rf"(?:{_UNSPACED}\p{{M}}*){{1,2}}|[\S--{_UNSPACED}]+", regex.V1)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Row i holds the words numbered `ids[starts[i]:starts[i + 1]]`."""
+
+    words: list[str]
+    ids: Array
+    starts: Array
+
+
+def rough_words(text: str) -> list[str]:
+    """Enough to judge length by: a key with dashes is one word, and two unspaced characters are one."""
+    return _ROUGH_WORD.findall(text)
+
+
+def words_of(text: str) -> list[str]:
+    """A script without spaces gives each character and each pair of them, which needs no dictionary."""
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
+    words: list[str] = []
+    for run, word in _TOKEN.findall(folded(text)):
+        if word:
+            words.append(word)
+        else:
+            characters = _CHARACTER.findall(run) or [run]
+            words.append(characters[0])
+            words.extend(chain.from_iterable((left + right, right) for left, right in pairwise(characters)))
+    return words
+
+
+def tokenise(texts: pa.Array) -> Tokens:
+    """Arrow cuts at spaces and numbers the pieces, so Python sees each distinct piece once."""
+    split = pc.ascii_split_whitespace(texts.fill_null(""))
+    pieces = split.flatten().dictionary_encode()
+    numbering: dict[str, int] = {}
+    piece_words = [
+        [numbering.setdefault(word, len(numbering)) for word in words_of(piece)]
+        for piece in pieces.dictionary.to_pylist()
+    ]
+    per_row = pa.array(piece_words, pa.large_list(pa.int32())).take(pieces.indices)
+    starts = per_row.offsets.to_numpy()[split.offsets.to_numpy()] if len(per_row) else np.zeros(len(texts) + 1, int)
+    return Tokens(list(numbering), per_row.flatten().to_numpy(), starts)

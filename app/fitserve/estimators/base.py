@@ -1,0 +1,117 @@
+"""What a kind of model is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from msgspec import Struct
+from torch import Tensor
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.data.target import Target, TargetColumn, Task
+from fitserve.data.types import ColumnType, Strict, TypeName
+from fitserve.errors import Notice
+
+WORDS_COUNTED = ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count")
+
+
+@dataclass(frozen=True)
+class Training:
+    schema: Schema
+    features: Features
+    target: Target
+    y: Array  # Numbers, or class indices.
+    weights: Array | None  # All positive.
+    interactions: list[list[str]]
+
+    @property
+    def rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def classes(self) -> int:
+        return len(self.target.classes or ())
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.rows if self.weights is None else self.weights.sum())
+
+    @property
+    def shares(self) -> Array:
+        """The weights, summing to one."""
+        return np.full(self.rows, 1 / self.rows) if self.weights is None else self.weights / self.total_weight
+
+
+@dataclass(frozen=True)
+class Run:
+    device: torch.device
+    seed: int = 0
+    progress: Callable[[dict[str, Any]], None] = lambda _: None  # Raises once the job is cancelled.
+    notices: list[Notice] = field(default_factory=list)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
+
+
+class FitReport(Struct, kw_only=True):
+    solver: str
+    device: str = "cpu"
+    seconds: float = 0.0
+    rows: int = 0
+    iterations: int = 1
+    converged: bool = True
+    objective: float | None = None
+    gradient_norm: float | None = None
+    duality_gap: float | None = None
+
+
+class Predictor(Struct, tag_field="form", dict=True):
+    """A fitted model. Its fields are what is stored: JSON values and arrays."""
+
+    def outputs(self, features: Features) -> Array:
+        """(rows,) numbers, or (rows, classes) probabilities."""
+        raise NotImplementedError
+
+    def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
+        """What this kind has to show, with the terms in `page`."""
+        raise NotImplementedError
+
+    def unit_deviance(self, y: Array, outputs: Array) -> Array:
+        return np.square(y - outputs)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictor: Predictor
+    estimator: "Estimator"  # With every option as it was resolved.
+    report: FitReport
+    outputs: Array | None = None  # For the training rows, if they are at hand.
+    held_out: tuple[Array, Array] | None = None  # Rows, and their outputs from fits that did not see them.
+
+
+class Estimator(Strict):
+    """A kind of model. Its fields are its options."""
+
+    kind: str
+
+    predictor: ClassVar[type[Predictor]]
+    tasks: ClassVar[tuple[Task, ...]] = ("classification",)
+    takes_offset: ClassVar[bool] = False
+
+    def task(self, target: TargetColumn, notices: list[Notice]) -> Task:
+        """The task when the request names none."""
+        return self.tasks[0] if len(self.tasks) == 1 else target.natural_task(notices)
+
+    def column_defaults(self) -> Mapping[TypeName, ColumnType]:
+        return {"text": ColumnType(type="text", ngrams=2, weighting="tfidf")}
+
+    def fit(self, data: Training, run: Run) -> Fitted:
+        raise NotImplementedError
+
+
+def softmax_rows(scores: Array) -> Array:
+    return torch.from_numpy(scores).softmax(1).numpy()

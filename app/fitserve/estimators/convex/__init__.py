@@ -1,0 +1,1 @@
+"""One engine for linear, logistic, softmax, glm and maxent."""

@@ -1,0 +1,143 @@
+"""Fits a convex model: decides on the penalty, then finds the optimum."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from fitserve.errors import Notice, NoticeCode, listed
+from fitserve.estimators.base import Run, Training
+from fitserve.estimators.convex.constraints import constraints_on
+from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
+from fitserve.estimators.convex.objective import LinearObjective
+from fitserve.estimators.convex.options import ConvexOptions
+from fitserve.estimators.convex.penalty_search import Choice, choose_l2
+from fitserve.estimators.convex.problem import Problem, Structure, null_model, pose
+from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
+from fitserve.estimators.convex.solver_choice import method_for
+from fitserve.estimators.convex.theta import estimate_theta
+from fitserve.solvers.constrained import Constraints, minimise_subject_to
+from fitserve.solvers.minimise import Method, Solution, minimise
+from fitserve.solvers.objective import Point
+
+_STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
+_THETA_ROUNDS = 50
+
+
+@dataclass(frozen=True)
+class Optimum:
+    problem: Problem
+    objective: LinearObjective  # With its penalties.
+    constraints: Constraints | None
+    l2: float
+    method: Method
+    solution: Solution
+    choice: Choice | None = None
+    runaway: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    options: ConvexOptions
+    structure: Structure
+    loss: Loss
+    data: Training
+    run: Run
+    estimates_theta: bool = False
+    penalises_separation: bool = True
+
+    def optimum(self) -> Optimum:
+        l2, terms = self.options.l2, self.structure.terms
+        if l2 or self.options.l1:
+            return self._penalised(l2 or 0.0)
+        if l2 is None and terms.texts:
+            return self._penalised_because("penalty_chosen", "Text has too many terms to fit with no penalty")
+        count = len(terms.columns(self.data.schema, intercept=self.structure.intercept, contrasts=True))
+        if l2 is None and count > self.data.rows:
+            return self._penalised_because("penalty_chosen", f"There are {count:,} terms and {self.data.rows:,} rows")
+        may_penalise = l2 is None and self.penalises_separation and self.options.solver == "auto"
+        pure = [] if self.options.constraints else pure_levels(terms, self.loss, self.data, self.run)
+        optimum = None if pure and may_penalise else self._unpenalised(stop_if_separated=may_penalise)
+        if optimum is not None and optimum.runaway is not None:
+            pure = optimum.problem.columns[
+                runaway_terms(optimum.problem, optimum.runaway).any(1).cpu().numpy()
+            ].tolist()
+        if not pure:
+            assert optimum is not None
+            return optimum
+        names = terms.names(self.data.schema)
+        cause = f"Some rows are fitted perfectly, so {listed(names[column] for column in pure)} cannot be estimated"
+        if optimum is None or may_penalise:
+            return self._penalised_because("separation", cause)
+        self.run.notices.append(Notice("separation", f'{cause} and get no standard error. "l2": "auto" would cure it.'))
+        return optimum
+
+    def _penalised_because(self, code: NoticeCode, cause: str) -> Optimum:
+        optimum = self._penalised("auto")
+        detail = f'{cause}. Cross-validation chose l2 = {optimum.l2:.3g}; set "l2" to choose for yourself.'
+        self.run.notices.append(Notice(code, detail))
+        return optimum
+
+    def _unpenalised(self, stop_if_separated: bool) -> Optimum:
+        loss = self.loss
+        if isinstance(loss, SoftmaxLoss) and not self.structure.redundant:
+            loss = replace(loss, reference=True)
+        problem = pose(self.structure, loss, self.data, self.run, penalised=False)
+        constraints = constraints_on(problem, self.options.constraints, self.data)
+        f, method = problem.objective, method_for(problem.objective, self.options, self.run)
+        # Separated coefficients grow without end, so look before spending every iteration on them.
+        early = min(method.max_iter, _STEPS_BEFORE_LOOKING_FOR_SEPARATION)
+        first = replace(method, max_iter=early) if stop_if_separated and constraints is None else method
+        optimum = self._solve(problem, 0.0, constraints, problem.start, first)
+        solution = optimum.solution
+        runaway = runaway_directions(optimum.objective, solution.point)
+        if runaway is None and not solution.converged and solution.iterations == first.max_iter < method.max_iter:
+            rest = minimise(f, solution.point.beta, replace(method, max_iter=method.max_iter - first.max_iter))
+            optimum = replace(optimum, solution=replace(rest, history=solution.history + rest.history[1:]))
+            runaway = runaway_directions(f, rest.point)
+        return replace(optimum, method=method, runaway=runaway)
+
+    def _penalised(self, l2: float | str) -> Optimum:
+        options = self.options
+        problem = pose(self.structure, self.loss, self.data, self.run, penalised=True)
+        constraints = constraints_on(problem, options.constraints, self.data)
+        choice = None
+        if isinstance(l2, str):
+            method_for(problem.penalised(1.0, options.l1, options.standardize), options, self.run)  # Refuse early.
+            rough = options.model_copy(update={"solver": "auto", "tol": 1e-3, "max_iter": None})
+
+            def solve(f: LinearObjective, start: Tensor) -> Point:
+                return _minimise(f, constraints, start, method_for(f, rough, self.run)).point
+
+            choice = choose_l2(problem, options, self.data, solve, self.run)
+            l2 = choice.l2
+        start = problem.start if choice is None or options.solver != "auto" else choice.start
+        method = method_for(problem.penalised(l2, options.l1, options.standardize), options, self.run)
+        return replace(self._solve(problem, l2, constraints, start, method), choice=choice)
+
+    def _solve(
+        self, problem: Problem, l2: float, constraints: Constraints | None, start: Tensor, method: Method
+    ) -> Optimum:
+        """With theta to estimate, it and the coefficients take turns, as in MASS's glm.nb."""
+        history: list[float] = []
+        for _ in range(_THETA_ROUNDS):
+            f = problem.penalised(l2, self.options.l1, self.options.standardize)
+            solution = _minimise(f, constraints, start, method)
+            history += solution.history[bool(history) :]
+            if not self.estimates_theta:
+                break
+            loss, weights, start = f.loss, f.design.weights, solution.point.beta
+            assert isinstance(loss, ScalarLoss) and loss.shape is not None
+            theta = estimate_theta(loss.y, loss.mean(solution.point.state)[0], weights, loss.shape)
+            if abs(theta / loss.shape - 1) <= 10 * method.tol:
+                break
+            loss = replace(loss, shape=theta)
+            _, null_value, scale = null_model(loss, weights, f.offset, self.structure.intercept)
+            objective = replace(problem.objective, loss=loss, scale=min(scale, 1e3 * f.scale))
+            problem = replace(problem, objective=objective, null_value=null_value)
+        else:
+            solution = replace(solution, converged=False)
+        return Optimum(problem, f, constraints, l2, method, replace(solution, history=history))
+
+
+def _minimise(f: LinearObjective, constraints: Constraints | None, start: Tensor, method: Method) -> Solution:
+    return minimise(f, start, method) if constraints is None else minimise_subject_to(f, constraints, start, method)

@@ -1,0 +1,36 @@
+"""The options that the convex kinds share."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from fitserve.data.levels import Label
+from fitserve.data.types import Strict
+from fitserve.estimators.base import Estimator
+from fitserve.solvers.minimise import SolverName
+
+Strength = Annotated[float, Field(ge=0, le=1e100)]
+Bounded = Annotated[float, Field(ge=-1e100, le=1e100)]
+
+
+class Constraint(Strict):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    terms: dict[str, Bounded] = Field(min_length=1, description="A factor for each term, named as in the summary.")
+    op: Literal["<=", ">=", "=="]
+    value: Bounded
+    label: Label | None = Field(None, alias="class", description="softmax and maxent: whose coefficients are meant.")
+
+
+class ConvexOptions(Estimator):
+    l2: Strength | Literal["auto"] | None = Field(
+        None, description='The ridge penalty; "auto" cross-validates. Left out: 0, or "auto" where 0 has no optimum.'
+    )
+    l1: Strength = Field(0, description="The lasso penalty.")
+    intercept: bool | None = Field(None, description="Default: true, except with maxent's own feature functions.")
+    standardize: bool = Field(True, description="The penalty sees number columns at unit variance.")
+    solver: Literal["auto"] | SolverName = "auto"
+    tol: float | None = Field(None, gt=0, le=1, description="On the Newton decrement, relative to the null model.")
+    max_iter: int | None = Field(None, ge=1, le=1_000_000)
+    constraints: list[Constraint] = Field([], max_length=1000)
+    standard_errors: bool | None = Field(None, description="Default: computed unless the model is very large.")

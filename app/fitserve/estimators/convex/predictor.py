@@ -1,0 +1,110 @@
+"""A fitted convex model."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.data.target import Target
+from fitserve.estimators.base import Predictor, softmax_rows
+from fitserve.estimators.convex.families import FamilyName, family_named
+from fitserve.estimators.convex.inference import Figures
+from fitserve.estimators.convex.links import LINKS, LinkName
+from fitserve.estimators.design.linear_map import LinearMap, term_rows
+
+_RATIO_NAMES = {"log": "relativity", "logit": "odds_ratio"}
+
+
+class Response(Struct, dict=True):
+    """From linear predictors to answers. With no family it is the softmax."""
+
+    family: FamilyName | None = None
+    link: LinkName = "identity"
+    shape: float | None = None
+    event: int | None = None  # The class whose probability the mean is.
+    reference: bool = False  # The softmax's first class has no output.
+
+    def outputs(self, eta: Array) -> Array:
+        """From (rows, outputs)."""
+        if self.family is None:
+            return softmax_rows(np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta)
+        if self.event is not None and self.link in ("logit", "probit"):
+            # These are symmetric, so each class gets its own tail and a tiny probability keeps its digits.
+            return LINKS[self.link].mu(torch.from_numpy(eta * self._signs)).numpy()
+        mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
+        mu = mu.clip(0, 1) if self.family == "binomial" else mu
+        return mu[:, 0] if self.event is None else (self._signs < 0) + mu * self._signs
+
+    @cached_property
+    def _signs(self) -> Array:
+        return np.array([-1.0, 1.0] if self.event else [1.0, -1.0])
+
+
+class ConvexPredictor(Predictor, tag="convex"):
+    linear: LinearMap
+    response: Response
+    shown: Array  # The layout's columns that are terms, in order.
+    aliased: Array
+    figures: Figures
+    history: list[float]
+    errors: Array | None = None  # Like the coefficients; NaN where there is none.
+    allowed: Array | None = None
+    fields: dict[str, Array] = {}  # More to show for each term.
+    extras: dict[str, Any] = {}  # More to show for the model.
+
+    def outputs(self, features: Features) -> Array:
+        eta = self.linear.apply(features)
+        if features.offset is not None:
+            eta += features.offset[:, None]
+        return self.response.outputs(eta)
+
+    def unit_deviance(self, y: Array, outputs: Array) -> Array:
+        family = family_named(self.response.family or "gaussian", self.response.shape)
+        observed, mu = torch.tensor(y), torch.from_numpy(outputs)
+        deviance = (2 * family.half_deviance(observed, mu)).where(family.support.holds(observed), torch.nan)
+        return deviance.where(observed != mu, 0).numpy()
+
+    def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
+        estimates = self.linear.in_user_units()
+        estimates[self.aliased] = np.nan
+        fields = {"estimate": estimates} | self._tests(estimates)
+        if ratio := _RATIO_NAMES.get(self.response.link):
+            bounds = {ratio: "estimate", f"{ratio}_low": "ci_low", f"{ratio}_high": "ci_high"}
+            with np.errstate(over="ignore"):
+                fields |= {name: np.exp(fields[source]) for name, source in bounds.items() if source in fields}
+        softmax = self.response.family is None
+        labels = (target.classes or [])[self.response.reference :] if softmax else None
+        present = np.ones(estimates.shape, bool) if self.allowed is None else self.allowed
+        terms = term_rows(self.linear.terms.names(schema), self.shown, labels, page, fields | self.fields, present)
+        summary = terms | asdict(self.figures) | self.extras | {"loss_history": self.history}
+        summary["test"] = "t" if summary.pop("t_tests") else "z"
+        if self.linear.terms.texts:
+            summary["telling_words"] = self._telling_words(schema, target)
+        return summary
+
+    def _tests(self, estimates: Array) -> dict[str, Array]:
+        from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+        if self.errors is None:
+            return {}
+        df = self.figures.df_residual if self.figures.t_tests else None
+        with np.errstate(all="ignore"):
+            statistic = estimates / self.errors
+        tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
+        reach = (ndtri(0.975) if df is None else stdtrit(df, 0.975)) * self.errors
+        interval = {"ci_low": estimates - reach, "ci_high": estimates + reach}
+        return {"std_error": self.errors, "statistic": statistic, "p_value": 2 * tail} | interval
+
+    def _telling_words(self, schema: Schema, target: Target) -> list[dict[str, Any]]:
+        effects, response = self.linear.coefficients, self.response
+        if response.family is not None:
+            effects = effects * (np.array([-1.0, 1.0]) if response.event is None else response._signs)
+        elif response.reference:
+            effects = np.pad(effects, ((0, 0), (1, 0)))
+        return self.linear.telling_words(schema, target.classes or ["lower", "higher"], effects)

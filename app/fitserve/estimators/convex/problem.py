@@ -1,0 +1,140 @@
+"""Sets up a convex fit: its columns, their scales, its objective and where to start."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fitserve.data.arrays import Array
+from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge, quoted
+from fitserve.estimators.base import Run, Training
+from fitserve.estimators.convex.losses import Loss, ScalarLoss
+from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
+from fitserve.estimators.design.blocks import Dense
+from fitserve.estimators.design.build import blocks_of
+from fitserve.estimators.design.matrix import Design
+from fitserve.estimators.design.rank import dependent_columns
+from fitserve.estimators.design.terms import Terms
+from fitserve.solvers.linalg import inverse_of
+from fitserve.solvers.minimise import Method, minimise
+
+MAX_COEFFICIENTS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Structure:
+    terms: Terms
+    intercept: bool
+    redundant: bool = False  # Keep every level and class even with no penalty, as maximum entropy does.
+    allowed: Array | None = None  # (columns of the layout, outputs): which coefficients exist, if not all.
+
+
+@dataclass(frozen=True)
+class Problem:
+    structure: Structure
+    objective: LinearObjective  # With no penalty.
+    shown: Array  # The layout's columns that are terms, in the user's order.
+    columns: Array  # Those that are in the design, ascending.
+    start: Tensor
+    null_value: float  # The objective of the null model.
+
+    @cached_property
+    def aliased(self) -> Array:
+        return self.shown[~np.isin(self.shown, self.columns)]
+
+    def penalised(self, l2: float, l1: float, standardize: bool) -> LinearObjective:
+        f = self.objective
+        reach = torch.ones_like(f.design.scales) if standardize else f.design.scales.reciprocal()
+        reach[: self.structure.intercept] = 0
+        return replace(f, ridge=l2 * reach.square() if l2 else None, l1=f.flat(l1 * reach[:, None]) if l1 else None)
+
+    def in_layout(self, per_column: Tensor, missing: float = 0.0) -> Array:
+        full = np.full((self.structure.terms.width, *per_column.shape[1:]), missing)
+        full[self.columns] = per_column.cpu().numpy()
+        return full
+
+    def intercept_row(self) -> Tensor:
+        """The intercept in the user's units, as a combination of the design's coefficients."""
+        terms, scales = self.structure.terms, self.objective.design.scales
+        row = np.zeros(terms.width)
+        row[0], row[terms.numbers] = 1, -terms.means
+        return scales.new_tensor(row[self.columns]) / scales
+
+
+def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalised: bool) -> Problem:
+    terms, contrasts = structure.terms, not (penalised or structure.redundant)
+    if terms.width * loss.outputs > MAX_COEFFICIENTS:
+        detail = f"The model would have over {MAX_COEFFICIENTS:,} coefficients; use fewer levels, words or classes."
+        raise TooLarge(detail)
+    shown = terms.columns(data.schema, intercept=structure.intercept, contrasts=contrasts)
+    design = _scaled_design(structure, data, run)
+    columns = np.sort(shown[design.moments.cpu().numpy()[shown] > 0])
+    if not len(columns):
+        raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
+    design = design.select(run.tensor(columns)).merged_if_small()
+    if contrasts and len(columns) <= MAX_HESSIAN:
+        order = run.tensor(np.searchsorted(columns, shown[np.isin(shown, columns)]))
+        # Least squares is solved by QR, which resolves columns that the Hessian of any other loss cannot.
+        dependent = dependent_columns(design, order, 1e-11 if loss.quadratic else 1e-7, may_sample=not loss.quadratic)
+        columns, design = columns[~dependent.cpu().numpy()], design.select((~dependent).nonzero()[:, 0])
+
+    offset = None if data.features.offset is None else run.tensor(data.features.offset)
+    free = None if structure.allowed is None else run.tensor(np.flatnonzero(structure.allowed[columns]))
+    intercepts, null_value, scale = null_model(loss, design.weights, offset, structure.intercept)
+    objective = LinearObjective(design, loss, offset, scale, free=free)
+    start = design.weights.new_zeros(design.width, loss.outputs)
+    if structure.intercept:
+        start[0] = intercepts
+    beta = objective.flat(start)
+    if not math.isfinite(null_value):
+        objective, beta = _start_from_data(objective, data)
+    return Problem(structure, objective, shown, columns, beta, null_value)
+
+
+def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bool) -> tuple[Tensor, float, float]:
+    """The intercepts, the objective there, and a scale for tolerances."""
+    design = Design.of([Dense(torch.ones_like(weights)[None])], weights)
+    f = LinearObjective(design, loss, offset, 1.0)
+    point = f.at(loss.start(weights, offset) if intercept else weights.new_zeros(loss.outputs))
+    if intercept and offset is not None and math.isfinite(point.value):
+        point = minimise(replace(f, scale=point.value), point.beta, Method("newton", 1e-7, 50)).point
+    # Where the null model fits to rounding error, that error sets the scale.
+    rounding = 1e-12 * float(loss.curvature(point.state[:, :1]).diagonal().sum() * point.state[:, 0].square().mean())
+    return point.beta, point.value, point.value + rounding + 1e-300
+
+
+def _scaled_design(structure: Structure, data: Training, run: Run) -> Design:
+    """Number columns at unit variance."""
+    terms, weights = structure.terms, run.tensor(data.shares)
+    blocks = blocks_of(terms, data.features, run)
+    design = Design.of(blocks, weights)
+    if not bool(design.moments.isfinite().all()):
+        raise InvalidRequest("An interaction's values are too large to square; rescale its columns.")
+    variances = design.moments
+    if terms.products or any(factor.numbers for factor in terms.factors):
+        variances = variances - design.transposed_times(weights[None])[:, 0].square()
+        variances = variances.where(variances > 1e-12 * design.moments, design.moments)
+    if not structure.intercept and len(terms.means):  # Nothing would absorb the centring.
+        blocks[1] = Dense(blocks[1].dense() + run.tensor(terms.means)[:, None])
+        design = Design.of(blocks, weights)
+    return design.rescaled(variances.sqrt().where(run.tensor(terms.has_units()) & (variances > 0), 1))
+
+
+def _start_from_data(f: LinearObjective, data: Training) -> tuple[LinearObjective, Tensor]:
+    """When the null model lies outside the link's domain: least squares on the link of the targets, as R starts."""
+    loss, design = f.loss, f.design
+    if isinstance(loss, ScalarLoss) and design.width <= MAX_HESSIAN:
+        usual = design.weights @ loss.y
+        usual = usual if loss.family.positive_mean else design.weights @ loss.y.abs()
+        for guess in ((loss.y + usual) / 2, usual.expand_as(loss.y)):
+            eta = loss.link.eta(guess) - (0 if f.offset is None else f.offset)
+            beta = inverse_of(design.gram())(design.transposed_times((eta * design.weights)[None])[:, 0])
+            if math.isfinite(value := f.at(beta).value):
+                return replace(f, scale=value + 1e-300), beta
+    detail = f"No start gives every row of {quoted(data.target.name)} a mean that the link allows."
+    raise InvalidTarget(
+        f"{detail} Check the target and any offset, or use the family's default link.", data.target.name
+    )

@@ -1,0 +1,134 @@
+"""Turns an optimum into a predictor, a report and warnings."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from fitserve.data.arrays import Array
+from fitserve.errors import Notice, counted, listed
+from fitserve.estimators.base import FitReport, Fitted
+from fitserve.estimators.convex.engine import Engine, Optimum
+from fitserve.estimators.convex.inference import (
+    MAX_ERRORS_ON_REQUEST,
+    Figures,
+    duality_gap,
+    errors_affordable,
+    figures_of,
+    unit_errors,
+)
+from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
+from fitserve.estimators.convex.predictor import ConvexPredictor, Response
+from fitserve.estimators.convex.separation import runaway_terms
+from fitserve.estimators.design.linear_map import LinearMap
+
+_MOST_HISTORY = 2000
+
+
+def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitted:
+    options, data, notices = engine.options, engine.data, engine.run.notices
+    problem, f, solution, method = optimum.problem, optimum.objective, optimum.solution, optimum.method
+    penalised = bool(optimum.l2 or options.l1)
+    constraints = _constraint_rows(optimum)
+    binding = sum(row["active"] for row in constraints)
+    estimable = not penalised and not engine.structure.redundant
+    figures = figures_of(
+        problem,
+        solution.point,
+        data.total_weight,
+        counted=max(f.size - binding, 0) if estimable else None,
+        quasi=quasi,
+        estimated_theta=engine.estimates_theta,
+    )
+    aliased = problem.aliased if estimable else problem.aliased[:0]
+    if len(aliased):
+        names = problem.structure.terms.names(data.schema)
+        detail = f"Earlier terms already determine {listed(names[column] for column in aliased)}: no estimate."
+        notices.append(Notice("collinear", detail))
+    if not solution.converged:
+        detail = (
+            f"{method.solver} stopped after {counted(solution.iterations, 'iteration')}, short of tol = {method.tol:g}."
+        )
+        notices.append(Notice("not_converged", f"{detail} Raise max_iter, or try another solver, link or penalty."))
+
+    response = _response(f.loss, data.target.positive)
+    predictor = ConvexPredictor(
+        LinearMap.of(problem.structure.terms, data.schema, _coefficients(optimum)),
+        response,
+        problem.shown,
+        aliased,
+        figures,
+        solution.history[:_MOST_HISTORY],
+        _errors(engine, optimum, figures, binding) if estimable else None,
+        problem.structure.allowed,
+        extras={"constraints": constraints} if constraints else {},
+    )
+    report = FitReport(
+        solver=method.solver,
+        iterations=solution.iterations,
+        converged=solution.converged,
+        objective=solution.history[-1],
+        gradient_norm=solution.gradient_norm,
+    )
+    if optimum.constraints is not None and solution.multipliers is not None:
+        pull = solution.multipliers @ optimum.constraints.matrix
+        report.duality_gap = duality_gap(f, solution.point, pull) + solution.slackness
+    elif not estimable:
+        report.duality_gap = duality_gap(f, solution.point, None)
+    resolved = {
+        "l2": optimum.l2,
+        "intercept": problem.structure.intercept,
+        "standard_errors": predictor.errors is not None,
+    }
+    resolved_method = {"solver": method.solver, "tol": method.tol, "max_iter": method.max_iter}
+    choice, held_out = optimum.choice, None
+    if choice is not None and choice.eta is not None:
+        held_out = choice.rows, response.outputs(choice.eta.T.cpu().numpy())
+    outputs = response.outputs(solution.point.state.T.cpu().numpy())
+    return Fitted(predictor, options.model_copy(update=resolved | resolved_method), report, outputs, held_out)
+
+
+def _coefficients(optimum: Optimum) -> Array:
+    problem, f = optimum.problem, optimum.objective
+    coefficients = problem.in_layout(f.matrix(optimum.solution.point.beta) / f.design.scales[:, None])
+    if not problem.structure.intercept:  # Serving centres the numbers all the same.
+        terms = problem.structure.terms
+        coefficients[0] = terms.means @ coefficients[terms.numbers]
+    elif isinstance(f.loss, SoftmaxLoss) and not f.loss.reference and optimum.constraints is None:
+        coefficients[0] -= coefficients[0].mean()  # Adding the same to every class changes nothing.
+    return coefficients
+
+
+def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
+    if isinstance(loss, SoftmaxLoss):
+        return Response(reference=loss.reference)
+    return Response(loss.family_name, loss.link_name, loss.shape, positive)
+
+
+def _constraint_rows(optimum: Optimum) -> list[dict[str, Any]]:
+    multipliers = optimum.solution.multipliers
+    if optimum.constraints is None or multipliers is None:
+        return []
+    active = optimum.constraints.equal | (multipliers > 0)
+    return [{"multiplier": m, "active": a} for m, a in zip(multipliers.tolist(), active.tolist(), strict=True)]
+
+
+def _errors(engine: Engine, optimum: Optimum, figures: Figures, binding: int) -> Array | None:
+    problem, asked = optimum.problem, engine.options.standard_errors
+    reason = None
+    if binding:
+        reason = "Wald's standard errors do not hold for an estimate that a constraint binds."
+    elif figures.dispersion is None:
+        reason = "There are as many terms as rows, so none is left to estimate the spread from."
+    elif not errors_affordable(problem.objective, asked):
+        reason = (
+            f'The model is large. "standard_errors": true computes them, up to {MAX_ERRORS_ON_REQUEST:,} coefficients.'
+        )
+    if reason is not None or figures.dispersion is None:
+        if reason is not None and asked is not False:
+            engine.run.notices.append(Notice("no_standard_errors", f"Standard errors are left out. {reason}"))
+        return None
+    errors = unit_errors(problem, optimum.solution.point, optimum.runaway)
+    if optimum.runaway is not None:
+        errors = errors.masked_fill(runaway_terms(problem, optimum.runaway), torch.nan)
+    return problem.in_layout(errors, np.nan) * (figures.dispersion / engine.data.total_weight) ** 0.5

@@ -1,0 +1,1 @@
+"""The matrix of terms that linear kinds work on."""

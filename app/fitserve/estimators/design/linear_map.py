@@ -1,0 +1,88 @@
+"""Fitted coefficients, applied to encoded rows. Serving uses numpy, whose calls cost a third of torch's."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.estimators.design.terms import Terms
+
+_TELLING_WORDS = 15
+
+
+class LinearMap(Struct, dict=True):
+    terms: Terms
+    coefficients: Array  # (columns of the layout, outputs); the intercept is for centred numbers.
+
+    @classmethod
+    def of(cls, terms: Terms, schema: Schema, coefficients: Array) -> "LinearMap":
+        """Gives each unseen level the frequency-weighted mean effect of the known ones."""
+        coefficients = np.ascontiguousarray(coefficients)
+        for factor, start in zip(terms.factors, terms.starts, strict=False):
+            cells = coefficients[start : start + factor.width].reshape(*factor.sizes, -1)
+            for axis, column in enumerate(factor.categories):
+                along = np.moveaxis(cells, axis, -1)
+                along[..., -1] = along[..., :-1] @ schema.categories[column].shares
+        return cls(terms, coefficients)
+
+    def apply(self, features: Features) -> Array:
+        """(rows, outputs)"""
+        terms, table = self.terms, self.coefficients
+        if terms.rules:
+            return terms.derived(features).T @ table[1:] + table[0]
+        intercept, slopes, main_starts = self._main_effects
+        result = features.numbers.T.dot(slopes)
+        result += intercept
+        if len(main_starts):
+            result += np.add.reduce(table.take(features.codes + main_starts, 0))
+        if terms.products:
+            result += terms.derived(features).T @ table[terms.numbers.stop : terms.starts[0]]
+        for index in range(len(main_starts), len(terms.factors)):
+            cells, values = terms.cells(terms.factors[index], features)
+            result += table[terms.starts[index] + cells] * (1 if values is None else values[:, None])
+        for index, matrix in enumerate(features.texts, len(terms.factors)):
+            result += matrix @ table[terms.starts[index] : terms.starts[index + 1]]
+        return result
+
+    def in_user_units(self) -> Array:
+        coefficients = self.coefficients.copy()
+        coefficients[0] -= self.terms.means @ coefficients[self.terms.numbers]
+        return coefficients
+
+    def telling_words(self, schema: Schema, labels: list[Any], effects: Array) -> list[dict[str, Any]]:
+        """For each label, the words whose `effects` (columns, labels) most exceed the mean over labels."""
+        found = []
+        for encoder, start in zip(schema.texts, self.terms.starts[len(self.terms.factors) : -1], strict=False):
+            names, own = encoder.term_names(), effects[start : start + encoder.word_terms]
+            for label, lead in zip(labels, (own - own.mean(1, keepdims=True)).T, strict=True):
+                best = [index for index in np.argsort(-lead)[:_TELLING_WORDS] if lead[index] > 0]
+                words = [{"word": names[index], "weight": float(lead[index])} for index in best]
+                found.append({"column": encoder.name, "class": label, "words": words})
+        return found
+
+    @cached_property
+    def _main_effects(self) -> tuple[Array, Array, Array]:
+        mains = sum(len(factor.parts) == 1 for factor in self.terms.factors)
+        starts = np.array(self.terms.starts[:mains], np.intp)[:, None]
+        return self.coefficients[0], self.coefficients[self.terms.numbers], starts
+
+
+def term_rows(
+    names: list[str], columns: Array, labels: list[Any] | None, page: slice, fields: dict[str, Array], present: Array
+) -> dict[str, Any]:
+    """A page of a summary's terms. `fields` and `present` are (columns of the layout, outputs); NaN is null."""
+    output, position = np.nonzero(present[columns].T)
+    total, output, column = len(output), output[page], columns[position[page]]
+    cells: dict[str, list[Any]] = {"term": [names[index] for index in column.tolist()]}
+    if labels is not None:
+        cells["class"] = [labels[index] for index in output.tolist()]
+    for name in ("estimate", "std_error", "p_value", "ci_low", "ci_high", *fields):
+        values = fields[name][column, output] if name in fields else np.full(len(column), np.nan)
+        cells[name] = [value if math.isfinite(value) else None for value in values.tolist()]
+    rows = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+    return {"terms": rows, "terms_total": total}

@@ -1,0 +1,1 @@
+"""Columns, an estimator and metrics, put together."""

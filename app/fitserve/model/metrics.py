@@ -1,0 +1,80 @@
+"""How good some outputs are. A metric that the rows leave undefined is None."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fitserve.data.arrays import Array, map_columns
+from fitserve.data.target import Target
+from fitserve.estimators.base import Predictor
+
+Metrics = dict[str, Any]
+
+_LEAST_PROBABILITY = 1e-15  # One certain mistake would otherwise make the log loss infinite.
+
+
+def metrics_of(target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None) -> Metrics:
+    with np.errstate(all="ignore"):
+        if target.classes is not None:
+            return _for_classes(y, outputs, weights, target.positive)
+        errors = y - outputs
+        squared, spread = _mean(np.square(errors), weights), _mean(np.square(y - _mean(y, weights)), weights)
+        return {
+            "r2": _defined(1 - squared / spread) if spread > 0 and y.min() < y.max() else None,
+            "rmse": _defined(math.sqrt(squared)),
+            "mae": _defined(_mean(np.abs(errors), weights)),
+            "deviance": _defined(_mean(predictor.unit_deviance(y, outputs), weights)),
+        }
+
+
+def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive: int | None) -> Metrics:
+    """A row whose class the model never saw has the index after the last; it counts as a miss."""
+    rows, classes = probabilities.shape
+    known = y < classes
+    own = probabilities[np.arange(rows), np.minimum(y, classes - 1)] * known
+    guesses = likeliest(probabilities)
+    confusion = np.bincount(y * classes + guesses, weights, (classes + 1) * classes).reshape(-1, classes)
+    hits, actual, guessed = confusion.diagonal(), confusion.sum(1)[:classes], confusion.sum(0)
+    f1 = 2 * hits / (actual + guessed)
+    squared = _mean(np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1, weights)
+    events = [positive] if positive is not None else np.flatnonzero(actual).tolist()
+    areas = map_columns(lambda event: _auc(y == event, probabilities[:, event], weights), events, rows)
+    return {
+        "accuracy": float(hits.sum() / confusion.sum()),
+        "log_loss": _defined(-_mean(np.log(np.maximum(own, _LEAST_PROBABILITY)), weights)),
+        "auc": _defined(np.mean(areas)) if areas else None,
+        "f1": _defined(f1[positive] if positive is not None else f1[actual + guessed > 0].mean()),
+        "brier": _defined(squared / 2 if classes == 2 else squared),
+        "confusion": confusion[:classes].tolist(),
+    }
+
+
+def likeliest(probabilities: Array) -> Array:
+    if probabilities.shape[1] == 2 and len(probabilities) > 100:  # argmax is slow along a short axis.
+        return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
+    return probabilities.argmax(1)
+
+
+def _auc(event: Array, scores: Array, weights: Array | None) -> float:
+    """The chance that an event outscores another row, with ties counting half."""
+    events, others = scores[event], scores[~event]
+    if not len(events) or not len(others):
+        return math.nan
+    if weights is None:
+        events, others = np.sort(events), np.sort(others)
+        beaten = others.searchsorted(events, "left") + others.searchsorted(events, "right")
+        return float(beaten.mean()) / (2 * len(others))
+    by_event, by_other = events.argsort(), others.argsort()
+    events, others = events[by_event], others[by_other]
+    below = np.append(0, weights[~event][by_other].cumsum())
+    beaten = below[others.searchsorted(events, "left")] + below[others.searchsorted(events, "right")]
+    return _mean(beaten, weights[event][by_event]) / (2 * float(below[-1]))
+
+
+def _mean(values: Array, weights: Array | None) -> float:
+    return float(values.mean() if weights is None else values @ weights / weights.sum())
+
+
+def _defined(value: Any) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,71 @@
+"""A fit request, less its data."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+
+from fitserve.data.levels import Label
+from fitserve.data.target import Task
+from fitserve.data.types import GivenType, Strict
+from fitserve.errors import InvalidRequest, quoted
+from fitserve.estimators.auto import Auto
+from fitserve.estimators.registry import AnyEstimator
+from fitserve.settings import Device
+
+Spec = TypeVar("Spec", bound=BaseModel)
+
+
+class FitSpec(Strict):
+    target: str = Field(description="The column to predict.")
+    task: Task | None = None
+    features: list[str] | None = Field(None, description="Default: every other column that can be learned from.")
+    types: dict[str, GivenType] = Field({}, description="Overrides the types that are inferred.")
+    weight: str | None = Field(None, description="A column of prior weights.")
+    offset: str | None = Field(None, description="A column added to the linear predictor.")
+    exposure: str | None = Field(None, description="A column whose log is added to the linear predictor.")
+    interactions: list[Annotated[list[str], Field(min_length=2, max_length=5)]] = Field([], max_length=1000)
+    positive: Label | None = Field(None, description="The event class of a two-class target.")
+    estimator: AnyEstimator = Auto()
+    validation: float | None = Field(None, ge=0, le=0.9, description="The share of rows held out for metrics.")
+    seed: int = Field(0, ge=0, lt=2**63)
+    device: Device = "auto"
+
+    @field_validator("estimator", mode="before")
+    @classmethod
+    def _kind_may_be_implied(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"kind": value}
+        return {"kind": "auto"} | value if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _roles_suit_the_kind(self) -> Self:
+        kind = self.estimator.kind
+        if self.task is not None and self.task not in self.estimator.tasks:
+            raise ValueError(f"{kind} does {' or '.join(self.estimator.tasks)}, not {self.task}")
+        if (self.offset is not None or self.exposure is not None) and not self.estimator.takes_offset:
+            raise ValueError(f"{kind} takes no offset or exposure; glm does")
+        return self
+
+
+def validated(kind: type[Spec], fields: dict[str, Any]) -> Spec:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequest(described(error.errors())) from None
+
+
+def described(errors: Any) -> str:
+    """pydantic's errors as sentences, one for each field."""
+    reasons: dict[str, list[str]] = {}
+    for error in errors:
+        # A union puts the name of each member that it tried into the path.
+        path = [str(part)[:60] for part in error["loc"]]
+        while path and ("[" in path[-1] or path[-1] in ("constrained-float", "bool", "int", "float", "str")):
+            path.pop()
+        reason = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            reason = "there is no such option"
+        elif error["type"] not in ("missing", "value_error", "union_tag_invalid"):
+            reason = f"{reason}, not {quoted(error['input'])}"
+        reasons.setdefault(".".join(path) or "The request", []).append(reason[:300])
+    return " ".join(f"{path}: {'; or '.join(found[:3])}." for path, found in list(reasons.items())[:5])

@@ -1,0 +1,83 @@
+"""A fit request resolved against its table: which column has which role, and which rows count."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitserve.data.schema import Plan
+from fitserve.data.table import Table
+from fitserve.data.target import Target, TargetColumn, class_target
+from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.model.rows import Rows, rows_that_count
+from fitserve.model.spec import FitSpec
+
+
+@dataclass(frozen=True)
+class LearningTask:
+    spec: FitSpec  # Its column names are spelt as in the table.
+    target: Target
+    plan: Plan
+    rows: Rows
+
+
+def resolve(table: Table, spec: FitSpec, notices: list[Notice]) -> LearningTask:
+    if not table.rows:
+        raise InvalidRequest("There are no rows to fit.")
+    notices += table.warnings
+    spec = _spelt_as_in(table, spec)
+    plan = _plan(table, spec)
+    used = {*plan.columns, spec.weight, spec.offset, spec.exposure}
+    given = spec.types.get(spec.target)
+    column = TargetColumn(table.columns[spec.target], given.type if given else None)
+    table = replace(table, columns={name: each for name, each in table.columns.items() if name in used})
+    with table.locating():
+        task = spec.task or spec.estimator.task(column, notices)
+        if task == "regression":
+            if spec.positive is not None:
+                raise InvalidRequest("positive names a class, and this fit predicts a number.")
+            target, y = column.for_regression()
+        else:
+            classes, y = column.for_classification(notices)
+    rows = rows_that_count(table, spec.target, y, spec.weight, spec.exposure, notices)
+    if task == "classification":
+        y = rows.y.astype(np.intp)
+        present = np.bincount(y, minlength=len(classes)) > 0
+        target = class_target(
+            spec.target, [classes[index] for index in np.flatnonzero(present)], spec.positive, notices
+        )
+        rows = replace(rows, y=y if present.all() else (present.cumsum() - 1)[y])
+    return LearningTask(spec, target, plan, rows)
+
+
+def _spelt_as_in(table: Table, spec: FitSpec) -> FitSpec:
+    def spelt(name: str) -> str:
+        return table.require(name).name
+
+    roles = {
+        role: spelt(name)
+        for role in ("target", "weight", "offset", "exposure")
+        if (name := getattr(spec, role)) is not None
+    }
+    return spec.model_copy(
+        update={
+            **roles,
+            "features": None if spec.features is None else list(dict.fromkeys(map(spelt, spec.features))),
+            "types": {spelt(name): given for name, given in spec.types.items()},
+            "interactions": [list(map(spelt, parts)) for parts in spec.interactions],
+        }
+    )
+
+
+def _plan(table: Table, spec: FitSpec) -> Plan:
+    roles = {spec.weight, spec.offset, spec.exposure}
+    if spec.target in roles or spec.target in (spec.features or ()):
+        raise InvalidRequest(f"The target {quoted(spec.target)} cannot also be an input or the weight.", spec.target)
+    columns = spec.features
+    if columns is None:
+        columns = [name for name in table.columns if name != spec.target and name not in roles]
+        if len(table.columns) == 1:
+            raise InvalidRequest('The data has no column but the target. "features": [] fits a constant.', spec.target)
+    for parts in spec.interactions:
+        if lacking := [name for name in parts if name not in columns]:
+            raise InvalidRequest(f"An interaction names {quoted(lacking[0])}; add it to features.", lacking[0])
+    return Plan(columns, spec.features is not None, spec.types, spec.estimator.column_defaults())

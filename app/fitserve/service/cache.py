@@ -1,0 +1,40 @@
+"""Loaded models. Only the event loop's thread touches this."""
+
+import asyncio
+from collections import OrderedDict
+
+from fitserve.model.model import Model
+from fitserve.store.models import Key, ModelStore
+
+_OVERHEAD_BYTES = 100_000  # A model's decoder and lookup tables, roughly.
+
+
+class ModelCache:
+    def __init__(self, store: ModelStore, capacity: int) -> None:
+        self._store, self._room = store, capacity
+        self._loaded: OrderedDict[Key, tuple[Model, int]] = OrderedDict()
+        self._loading: dict[Key, asyncio.Task[Model]] = {}
+
+    async def get(self, key: Key) -> Model:
+        if entry := self._loaded.get(key):
+            self._loaded.move_to_end(key)
+            return entry[0]
+        if key not in self._loading:
+            self._loading[key] = asyncio.create_task(self._load(key))
+        return await asyncio.shield(self._loading[key])
+
+    async def _load(self, key: Key) -> Model:
+        try:
+            model, size = await asyncio.to_thread(self._read, key)
+        finally:
+            del self._loading[key]
+        self._loaded[key] = model, size
+        self._room -= size
+        while self._room < 0 and len(self._loaded) > 1:
+            self._room += self._loaded.popitem(last=False)[1][1]
+        return model
+
+    def _read(self, key: Key) -> tuple[Model, int]:
+        model, size = self._store.load(key)
+        _ = model.clean_json  # Built here, off the event loop.
+        return model, 2 * size + _OVERHEAD_BYTES

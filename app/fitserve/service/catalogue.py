@@ -1,0 +1,62 @@
+"""Lists what is stored, a page at a time. `after` is the `next` of the page before."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from fitserve.errors import CorruptStore, NotFound
+from fitserve.model.version import Version
+from fitserve.service.context import Context
+from fitserve.store.tables import Dataset
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+
+class Page(Struct, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+def models(context: Context, limit: int, after: str) -> Page[Version]:
+    """The version that each name serves."""
+    names = (name for name in context.models.names() if name > after)
+    return _page(names, lambda name: context.models.version(context.models.resolve(name)), limit)
+
+
+def versions(context: Context, name: str, limit: int, after: int) -> Page[Version]:
+    keys = {str(key.version): key for key in context.models.keys(name) if key.version > after}
+    return _page(keys, lambda number: context.models.version(keys[number]), limit)
+
+
+def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
+    return _page((each for each in context.tables.dataset_ids() if each > after), context.tables.dataset, limit)
+
+
+async def summary(context: Context, ref: str, limit: int, after: int) -> dict[str, Any]:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    found = await asyncio.to_thread(model.summary, slice(after, after + limit))
+    more = after + limit < found["terms_total"]
+    return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
+
+
+def _page(cursors: Iterable[str], read: Callable[[str], Item], limit: int) -> Page[Item]:
+    """What was deleted meanwhile, or is damaged, does not hide the rest."""
+    found: dict[str, Item] = {}
+    for cursor in cursors:
+        try:
+            item = read(cursor)
+        except NotFound:
+            continue
+        except CorruptStore as error:
+            log.error("%s", error.detail)
+            continue
+        if len(found) == limit:
+            return Page(list(found.values()), next(reversed(found)))
+        found[cursor] = item
+    return Page(list(found.values()), None)

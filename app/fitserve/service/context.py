@@ -1,0 +1,27 @@
+"""What every route works with."""
+
+from fitserve.data.readers.limits import Limits
+from fitserve.jobs.database import Database
+from fitserve.jobs.queue import JobQueue
+from fitserve.service.cache import ModelCache
+from fitserve.service.side_process import SideProcess
+from fitserve.settings import Settings
+from fitserve.store.files import Layout
+from fitserve.store.models import ModelStore
+from fitserve.store.tables import TableStore
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.limits = settings, Limits.of(settings)
+        self.layout = Layout(settings.models)
+        self.models, self.tables = ModelStore(self.layout), TableStore(self.layout)
+        self.cache = ModelCache(self.models, settings.cache_bytes)
+        self.database = Database(self.layout)
+        self.queue = JobQueue(self.database)
+        self.side_process = SideProcess()
+
+    def close(self) -> None:
+        self.side_process.close()
+        self.queue.close()
+        self.database.close()

@@ -1,0 +1,31 @@
+"""Stores a table for later requests to name."""
+
+import asyncio
+from typing import Any
+
+from fitserve.data.profile import profile
+from fitserve.data.readers.upload import Upload
+from fitserve.data.table import Table
+from fitserve.data.types import Strict
+from fitserve.errors import InvalidRequest
+from fitserve.model.spec import validated
+from fitserve.service.context import Context
+from fitserve.service.intake import read_source
+from fitserve.store.models import require_name
+from fitserve.store.tables import Dataset, new_id
+
+
+async def add_dataset(context: Context, name: str, upload: Upload, query: dict[str, Any]) -> Dataset:
+    require_name(name)
+    fields, table = await read_source(context, upload, query)
+    validated(Strict, fields)
+    if not isinstance(table, Table) or not table.rows or not table.columns:
+        raise InvalidRequest("A dataset needs rows: send a file, or JSON rows or columns.")
+    return await asyncio.to_thread(_store, context, name, table)
+
+
+def _store(context: Context, name: str, table: Table) -> Dataset:
+    table, columns, notices = profile(table)
+    dataset = Dataset(new_id(name), table.rows, columns, notices)
+    context.tables.add_dataset(table, dataset)
+    return dataset

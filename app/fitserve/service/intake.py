@@ -1,0 +1,49 @@
+"""From a request's body to its table and its other fields, without holding up other requests."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fitserve.data.readers.json import read_json
+from fitserve.data.readers.upload import JSON, Upload, read_file
+from fitserve.data.table import Table
+from fitserve.errors import InvalidRequest, quoted
+from fitserve.service.context import Context
+
+Result = TypeVar("Result")
+
+SMALL_BYTES = 4096  # Handing this to a thread would cost more than reading it.
+LARGE_JSON_BYTES = 2**20  # Parsing this holds the GIL for some milliseconds.
+
+
+async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Result:
+    return work(*arguments) if inline else await asyncio.to_thread(work, *arguments)
+
+
+async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table | str]:
+    """The fields of the body and the query, and the table or the dataset's id."""
+    size, table = len(upload.body), None
+    if not size:
+        fields: dict[str, Any] = {}
+    elif upload.media_type not in JSON:
+        fields, table = {}, await asyncio.to_thread(read_file, upload, context.limits)
+    elif size > LARGE_JSON_BYTES:
+        fields, table = await context.side_process.run(read_json, upload.body, context.limits)
+    else:
+        fields, table = await run(read_json, upload.body, context.limits, inline=size < SMALL_BYTES)
+    if both := fields.keys() & query.keys():
+        raise InvalidRequest(f"{quoted(min(both))} is in both the body and the query string; give it once.")
+    fields |= query
+    dataset = fields.pop("dataset", None)
+    if (table is None) == (dataset is None) or not isinstance(dataset, str | None):
+        raise InvalidRequest(
+            "Send exactly one of rows, columns, X (with y), the id of a dataset, or a file as the body."
+        )
+    return fields, table if dataset is None else dataset  # type: ignore[return-value]
+
+
+async def read_table(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table]:
+    fields, source = await read_source(context, upload, query)
+    return fields, source if isinstance(source, Table) else await asyncio.to_thread(
+        context.tables.dataset_table, source
+    )

@@ -1,0 +1,97 @@
+"""Starts fits, waits for jobs and cancels them."""
+
+import asyncio
+import time
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from fitserve.data.readers.upload import Upload
+from fitserve.data.table import Table
+from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull
+from fitserve.jobs.job import Job, Order
+from fitserve.model.spec import FitSpec, validated
+from fitserve.service.context import Context
+from fitserve.service.intake import read_source
+from fitserve.store.models import require_name
+from fitserve.store.tables import new_id
+
+
+async def start_fit(context: Context, name: str, upload: Upload, query: dict[str, Any], key: str | None) -> str:
+    """Returns the job's id. The same idempotency key gives the same job."""
+    require_name(name)
+    fields, source = await read_source(context, upload, _nested(query))
+    if isinstance(source, Table) and source.positional:
+        fields.setdefault("target", "y")
+    spec = validated(FitSpec, fields).model_dump(mode="json", exclude_unset=True)
+    return await asyncio.to_thread(_submit, context, name, spec, source, upload, key)
+
+
+async def wait_for(context: Context, ref: str, seconds: float) -> Job:
+    """The job once it has ended, or as it is when the time is up."""
+    started = time.monotonic()
+    while True:
+        revision = context.queue.revision()
+        job = await asyncio.to_thread(context.queue.get, ref)
+        ref = job.id
+        while not job.ended and context.queue.revision() == revision:
+            if (waited := time.monotonic() - started) >= seconds:
+                return job
+            await asyncio.sleep(min(0.002 + waited / 200, 0.1))  # The delay stays a small share of the job's time.
+        if job.ended or time.monotonic() - started >= seconds:
+            return job
+
+
+def cancel(context: Context, ref: str) -> Job:
+    """A job that has ended stays as it is."""
+    job = context.queue.get(ref)
+    if not job.ended:
+        context.queue.cancel(job.id)
+        job = context.queue.get(job.id)
+        context.tables.delete_input(job.order.input)
+    return job
+
+
+def _nested(query: dict[str, Any]) -> dict[str, Any]:
+    """A query string is flat: what is no field of the fit is an option of the estimator."""
+    options = {name: value for name, value in query.items() if name not in (*FitSpec.model_fields, "dataset")}
+    if options and "estimator" in query:
+        raise InvalidRequest(f"Give {min(options)!r} inside estimator, or leave estimator out.")
+    fields = {name: value for name, value in query.items() if name not in options}
+    if isinstance(features := fields.get("features"), str):
+        fields["features"] = features.split(",") if features else []
+    return fields | ({"estimator": options} if options else {})
+
+
+def _submit(
+    context: Context, name: str, spec: dict[str, Any], source: Table | str, upload: Upload, key: str | None
+) -> str:
+    job_id, fingerprint = new_id(name), None
+    if key is not None:
+        job_id = f"{name}.{sha256(key.encode()).hexdigest()[:32]}"
+        data = source.encode() if isinstance(source, str) else sha256(upload.body).digest()
+        fingerprint = sha256(
+            msgspec.json.encode([spec, data, upload.charset, upload.decimal], order="sorted")
+        ).hexdigest()
+        try:
+            return _same_request(context.queue.get(job_id), fingerprint)
+        except NotFound:
+            pass
+    most = context.settings.max_queued_jobs
+    if context.queue.waiting(most) >= most:
+        raise QueueFull(f"{most:,} jobs are waiting already; try again shortly, or add workers.")
+    order = Order(name, spec, context.tables.add_input(source), fingerprint)
+    context.queue.submit(job_id, order)
+    if key is None:
+        return job_id
+    job = context.queue.get(job_id)
+    if job.order.input != order.input:  # Another request with this key got there first.
+        context.tables.delete_input(order.input)
+    return _same_request(job, fingerprint)
+
+
+def _same_request(job: Job, fingerprint: str | None) -> str:
+    if job.order.fingerprint != fingerprint:
+        raise Conflict("This Idempotency-Key was used for a different request; use a new key.")
+    return job.id

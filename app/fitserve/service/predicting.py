@@ -1,0 +1,66 @@
+"""Predict and score."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from fitserve.data.arrays import Array
+from fitserve.data.clean_json import decode_matrix
+from fitserve.data.readers.upload import JSON, Upload
+from fitserve.data.types import Strict
+from fitserve.errors import Notice
+from fitserve.model.model import Model
+from fitserve.model.spec import validated
+from fitserve.service.context import Context
+from fitserve.service.intake import LARGE_JSON_BYTES, SMALL_BYTES, read_table, run
+from fitserve.store.models import Key
+
+
+class Answers(NamedTuple):
+    key: Key
+    model: Model
+    outputs: Array
+    warnings: list[Notice]
+
+
+class Scores(Struct):
+    model: str
+    version: int
+    rows: int
+    score: float | None
+    metrics: dict[str, Any]
+    warnings: list[Notice]
+
+
+async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Answers:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    size, clean = len(upload.body), model.clean_json
+    if clean is not None and upload.media_type in JSON and not query:
+        small = size <= LARGE_JSON_BYTES
+        matrix = (
+            clean.decoder.matrix(upload.body)
+            if small
+            else await context.side_process.run(decode_matrix, clean.layout, upload.body)
+        )
+        if matrix is not None:
+            context.limits.require_shape(matrix.shape[1], len(matrix))
+            features = clean.features(matrix)
+            outputs = model.outputs(features) if small else await asyncio.to_thread(model.outputs, features)
+            return Answers(key, model, outputs, [])
+    fields, table = await read_table(context, upload, query)
+    validated(Strict, fields)
+    notices = list(table.warnings)
+    outputs = await run(model.predict, table, notices, inline=size < SMALL_BYTES and table.rows < 100)
+    return Answers(key, model, outputs, notices)
+
+
+async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    fields, table = await read_table(context, upload, query)
+    validated(Strict, fields)
+    notices = list(table.warnings)
+    rows, metrics = await asyncio.to_thread(model.score, table, notices)
+    return Scores(key.name, key.version, rows, metrics["accuracy" if model.target.classes else "r2"], metrics, notices)

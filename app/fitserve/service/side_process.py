@@ -1,0 +1,49 @@
+"""A process for parsing large JSON. The parser holds the GIL throughout, so a thread would stall every request."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from fitserve.errors import TooLarge
+
+Result = TypeVar("Result")
+
+
+class SideProcess:
+    """Starts on first use. It imports only what it is sent, so never torch."""
+
+    def __init__(self) -> None:
+        self._pool: ProcessPoolExecutor | None = None
+
+    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        if self._pool is None:
+            self._pool = ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _follow_parent)
+        pool = self._pool
+        try:
+            return await asyncio.wrap_future(pool.submit(work, *arguments))
+        except BrokenProcessPool:
+            self._pool = None if self._pool is pool else self._pool
+            raise TooLarge(
+                "The server ran out of memory reading this JSON; send the table as CSV or Parquet."
+            ) from None
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    def leave_with_it() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_it, daemon=True).start()

@@ -1,0 +1,27 @@
+"""Every setting. Each is also a FITSERVE_* variable."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FITSERVE_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    models: Path = Path("models")
+    workers: int = Field(1, ge=0)
+    device: Device = "auto"
+    api_key: SecretStr | None = None
+    predict_key: SecretStr | None = None
+    max_body_bytes: int = Field(2 * 2**30, gt=0)
+    max_rows: int = Field(50_000_000, gt=0)
+    max_columns: int = Field(50_000, gt=0)
+    max_cells: int = Field(500_000_000, gt=0)
+    max_queued_jobs: int = Field(1000, gt=0)
+    cache_bytes: int = Field(2**29, ge=0)

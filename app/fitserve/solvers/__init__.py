@@ -1,0 +1,1 @@
+"""Optimisers. They know an objective and nothing else."""

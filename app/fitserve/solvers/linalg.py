@@ -1,0 +1,52 @@
+"""Linear algebra that tolerates singular matrices."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from fitserve.solvers.objective import Preconditioner
+
+
+def unit_diagonal(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The matrix with its rows and columns scaled, and the scales."""
+    diagonal = matrix.diagonal()
+    scales = torch.where(diagonal > 1e-300, diagonal, 1).rsqrt()
+    return matrix * scales * scales[:, None], scales
+
+
+def inverse_of(matrix: Tensor) -> Preconditioner:
+    """Solves with a positive semi-definite matrix, damped just enough to factorise."""
+    scaled, scales = unit_diagonal(matrix)
+    for damping in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+        scaled.diagonal().add_(damping)
+        factor, failed = torch.linalg.cholesky_ex(scaled)
+        if not failed:
+            return lambda vector: torch.cholesky_solve((vector * scales)[:, None], factor)[:, 0] * scales
+    return scales.square().mul
+
+
+def largest_eigenvalue(multiply: Callable[[Tensor], Tensor], like: Tensor) -> float:
+    """By power iteration, so a little low."""
+    vector = torch.randn(len(like), generator=torch.Generator().manual_seed(0), dtype=like.dtype).to(like.device)
+    for _ in range(12):
+        vector = multiply(vector / vector.norm().clamp(min=1e-300))
+    return float(vector.norm())
+
+
+def conjugate_gradient(multiply: Callable[[Tensor], Tensor], right: Tensor, diagonal: Tensor, steps: int) -> Tensor:
+    """Solves for each column of `right` with a matrix known only by its products."""
+    solution, residual = torch.zeros_like(right), right.clone()
+    direction = residual / diagonal[:, None]
+    size = start = (residual * direction).sum(0)
+    for _ in range(steps):
+        if (size <= 1e-18 * start).all():
+            break
+        product = multiply(direction)
+        length = (size / (direction * product).sum(0)).nan_to_num(0, 0, 0)
+        solution.addcmul_(direction, length)
+        residual.addcmul_(product, -length)
+        scaled = residual / diagonal[:, None]
+        previous, size = size, (residual * scaled).sum(0)
+        direction = scaled.addcmul_(direction, (size / previous).nan_to_num(0, 0, 0))
+    return solution

@@ -1,0 +1,64 @@
+"""Writes that either happen whole and durably, or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fitserve.errors import CorruptStore
+
+FORMAT = 1
+
+
+class Layout:
+    """Where everything lives. No model name starts with a dot, so none collides with `.state`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        state = self.root / ".state"
+        self.queue = state / "queue.sqlite"
+        self.datasets, self.inputs = state / "datasets", state / "inputs"
+        self.locks, self.workers, self.temporary = state / "locks", state / "workers", state / "tmp"
+        for folder in (self.datasets, self.inputs, self.locks, self.workers, self.temporary):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A path on the store's own file system, which is gone afterwards."""
+        path = self.temporary / uuid.uuid4().hex
+        try:
+            yield path
+        finally:
+            remove(path)
+
+    @contextmanager
+    def writing(self, final: Path) -> Iterator[Path]:
+        """A path to make a file or a folder at, which then becomes `final` in one step."""
+        with self.scratch() as path:
+            yield path
+            for written in [*(path.iterdir() if path.is_dir() else ()), path]:
+                sync(written)
+            path.replace(final)
+            sync(final.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_known_format(found: int, what: str) -> None:
+    if found > FORMAT:
+        raise CorruptStore(f"{what} has format {found}, and this fitserve reads up to {FORMAT}; upgrade fitserve.")

@@ -1,0 +1,178 @@
+"""The versions of each name. One small index file a name says which exist; it is replaced under a lock."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+from msgspec import Struct
+
+from fitserve.errors import CorruptStore, InvalidRequest, NotFound, Notice, listed, quoted
+from fitserve.model.model import Model
+from fitserve.model.version import Version
+from fitserve.store import model_files
+from fitserve.store.files import FORMAT, Layout, remove, require_known_format, sync
+
+NAME = "[a-z][a-z0-9_-]{0,63}"
+_REF = re.compile(rf"({NAME})(?:@(?:([0-9]{{1,12}})|({NAME})))?")
+
+
+class Index(Struct):
+    format: int = FORMAT
+    next: int = 1  # Outlives a delete, so that no number is used twice.
+    versions: dict[int, str] = {}  # The job that published each.
+
+
+class Key(NamedTuple):
+    """Names one immutable model."""
+
+    name: str
+    version: int
+    job: str
+
+
+def require_name(name: str) -> None:
+    if not re.fullmatch(NAME, name):
+        detail = "has at most 64 lower-case letters, digits, - and _, and starts with a letter"
+        raise InvalidRequest(f"{quoted(name)} cannot be a name: one {detail}.")
+
+
+@lru_cache(maxsize=4096)
+def _parsed(ref: str) -> tuple[str, int | None, str | None]:
+    if not (match := _REF.fullmatch(ref)):
+        raise NotFound(f"There is no model {quoted(ref)}: a reference is a lower-case name, or name@3.")
+    return match[1], None if match[2] is None else int(match[2]), match[3]
+
+
+@lru_cache(maxsize=4096)
+def _key(ref: str, index_text: bytes) -> Key:
+    name, version, alias = _parsed(ref)
+    index = _decoded(name, index_text)
+    if not index.versions:
+        raise NotFound(f"There is no model {quoted(name)}; fit one with POST /v1/models/{name}/fit.")
+    if version is None and alias is None:
+        version = max(index.versions)
+    if version is None or version not in index.versions:
+        raise NotFound(f"There is no {ref}; {name} has the versions {listed(sorted(index.versions, reverse=True))}.")
+    return Key(name, version, index.versions[version])
+
+
+def _decoded(name: str, text: bytes) -> Index:
+    try:
+        index = msgspec.json.decode(text, type=Index)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise CorruptStore(f"The index of {name} is damaged ({error}); restore it from a backup.") from None
+    require_known_format(index.format, f"The index of {name}")
+    return index
+
+
+class ModelStore:
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._root = layout, str(layout.root)
+
+    def resolve(self, ref: str) -> Key:
+        """Reads the index each time, so every process serves a new version as soon as it is published."""
+        return _key(ref, self._index_text(_parsed(ref)[0]))
+
+    def version(self, key: Key) -> Version:
+        with self._unless_deleted(key):
+            return model_files.read_version(self._folder(key.name, key.version))
+
+    def load(self, key: Key) -> tuple[Model, int]:
+        with self._unless_deleted(key):
+            return model_files.read_model(self._folder(key.name, key.version))
+
+    def names(self) -> list[str]:
+        """Including those whose versions have all been deleted."""
+        return sorted(
+            entry.name for entry in os.scandir(self._root) if re.fullmatch(NAME, entry.name) and entry.is_dir()
+        )
+
+    def keys(self, name: str) -> list[Key]:
+        """Oldest first."""
+        versions = self._index(self.resolve(name).name).versions
+        return [Key(_parsed(name)[0], version, job) for version, job in sorted(versions.items())]
+
+    def published_by(self, name: str, job: str) -> Version | None:
+        found = [number for number, publisher in self._index(name).versions.items() if publisher == job]
+        return self.version(Key(name, found[0], job)) if found else None
+
+    def publish(self, name: str, model: Model, version: Version, job: str) -> Version:
+        """A job that runs twice publishes once."""
+        require_name(name)
+        with self._lock(name):
+            if published := self.published_by(name, job):
+                return published
+            index, home = self._index(name), self._layout.root / name
+            if not home.exists():
+                home.mkdir()
+                sync(home.parent)
+            # A folder that the index lacks is from a write that was cut short, or from a backup: leave it be.
+            number = max([index.next, *(int(entry.name) + 1 for entry in home.iterdir() if entry.name.isdecimal())])
+            version.name, version.version = name, number
+            version.created = datetime.now(UTC).isoformat(timespec="seconds")
+            version.warnings += self._schema_change(version, index)
+            with self._layout.writing(self._folder(name, number)) as folder:
+                model_files.write_version(folder, model, version, job)
+            self._save(name, Index(next=number + 1, versions=index.versions | {number: job}))
+        return version
+
+    def delete(self, ref: str) -> None:
+        name, version, alias = _parsed(ref)
+        self.resolve(ref)
+        with self._lock(name):
+            key, index = self.resolve(ref), self._index(name)
+            doomed = list(index.versions) if version is None and alias is None else [key.version]
+            index.versions = {number: job for number, job in index.versions.items() if number not in doomed}
+            self._save(name, index)
+            for number in doomed:
+                remove(self._folder(name, number))
+
+    def _schema_change(self, version: Version, index: Index) -> list[Notice]:
+        if not index.versions:
+            return []
+        last = max(index.versions)
+        try:
+            changed = version.differences(self.version(Key(version.name, last, index.versions[last])))
+        except CorruptStore:  # Fitting again is the way out of a damaged version.
+            return []
+        detail = f"Version {last} had other {' and '.join(changed)}; check the programs that call {version.name}."
+        return [Notice("schema_changed", detail)] if changed else []
+
+    @contextmanager
+    def _unless_deleted(self, key: Key) -> Iterator[None]:
+        try:
+            yield
+        except CorruptStore:
+            self.resolve(f"{key.name}@{key.version}")
+            raise
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self._layout.locks / name)
+
+    def _folder(self, name: str, version: int) -> Path:
+        return self._layout.root / name / str(version)
+
+    def _index(self, name: str) -> Index:
+        return _decoded(name, self._index_text(name))
+
+    def _index_text(self, name: str) -> bytes:
+        try:  # Bare system calls, since every predict makes them.
+            descriptor = os.open(f"{self._root}/{name}/index.json", os.O_RDONLY)
+        except (FileNotFoundError, NotADirectoryError):
+            return b"{}"
+        try:
+            text = os.read(descriptor, 4096)
+            return text if len(text) < 4096 else text + os.read(descriptor, os.fstat(descriptor).st_size)
+        finally:
+            os.close(descriptor)
+
+    def _save(self, name: str, index: Index) -> None:
+        with self._layout.writing(self._layout.root / name / "index.json") as path:
+            path.write_bytes(msgspec.json.encode(index))

@@ -1,0 +1,153 @@
+"""Tables on disk, as Arrow files that are mapped rather than read: stored datasets, and the inputs of jobs."""
+
+import os
+import re
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+
+from fitserve.data.profile import ColumnProfile
+from fitserve.data.table import Column, Decimal, Table
+from fitserve.errors import CorruptStore, NotFound, Notice, quoted
+from fitserve.store.files import FORMAT, Layout, remove, require_known_format, sync
+from fitserve.store.models import NAME
+
+_ID = re.compile(rf"{NAME}\.[0-9a-f]{{32}}")
+
+
+class Dataset(Struct):
+    id: str
+    rows: int
+    columns: list[ColumnProfile]
+    warnings: list[Notice]
+
+
+class _StoredColumn(Struct):
+    name: str
+    spelt: bool
+    decimal: Decimal | None
+    absent_at: int | None
+
+
+class _Header(Struct):
+    format: int
+    dataset: Dataset
+    columns: list[_StoredColumn]
+    first_line: int | None
+    positional: bool
+    source_warnings: list[Notice]
+
+
+def new_id(name: str) -> str:
+    """Ids of one name sort by age."""
+    return f"{name}.{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
+
+
+class TableStore:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def add_dataset(self, table: Table, dataset: Dataset) -> None:
+        self._write(self._layout.datasets / dataset.id, table, dataset)
+
+    def dataset_ids(self) -> list[str]:
+        return sorted(filter(_ID.fullmatch, os.listdir(self._layout.datasets)))  # noqa: PTH208
+
+    def dataset(self, ref: str) -> Dataset:
+        return _header(_open(self._path(ref))).dataset
+
+    def dataset_table(self, ref: str) -> Table:
+        return _read(self._path(ref))
+
+    def delete_dataset(self, ref: str) -> None:
+        self._path(ref).unlink(missing_ok=True)
+        sync(self._layout.datasets)
+
+    def add_input(self, source: Table | str) -> str:
+        """Holds a job's data until it ends. A dataset is linked, so deleting it cannot pull it from under the job."""
+        path = self._layout.inputs / new_id("input")
+        if isinstance(source, Table):
+            self._write(path, source, Dataset(path.name, source.rows, [], []))
+            return path.name
+        try:
+            path.hardlink_to(self._path(source))
+        except FileNotFoundError:
+            raise _not_found(source) from None
+        sync(path.parent)
+        return path.name
+
+    def input_table(self, name: str) -> Table:
+        return _read(self._layout.inputs / name)
+
+    def delete_input(self, name: str) -> None:
+        remove(self._layout.inputs / name)
+
+    def inputs_older_than(self, seconds: float) -> list[str]:
+        before = time.time_ns() - int(seconds * 1e9)
+        names = filter(_ID.fullmatch, os.listdir(self._layout.inputs))  # noqa: PTH208
+        return [name for name in names if int(name[-32:-16], 16) < before]
+
+    def _path(self, ref: str) -> Path:
+        """A bare name is the newest dataset that was given it."""
+        ids = [ref] if _ID.fullmatch(ref) else [each for each in self.dataset_ids() if each[:-33] == ref]
+        if not ids or not (self._layout.datasets / ids[-1]).exists():
+            raise _not_found(ref)
+        return self._layout.datasets / ids[-1]
+
+    def _write(self, final: Path, table: Table, dataset: Dataset) -> None:
+        columns = list(table.columns.values())
+        stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at) for each in columns]
+        header = _Header(FORMAT, dataset, stored, table.first_line, table.positional, table.warnings)
+        arrays = {f"cells{index}": _whole(each.cells) for index, each in enumerate(columns)}
+        arrays |= {
+            f"numbers{index}": _whole(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
+        }
+        batch = pa.record_batch(arrays, metadata={"fitserve": msgspec.json.encode(header)})
+        with self._layout.writing(final) as path, pa.ipc.new_file(str(path), batch.schema) as writer:
+            writer.write_batch(batch)
+
+
+def _whole(cells: pa.ChunkedArray) -> pa.Array:
+    """One piece, so that a fit sees the mapped file as one array."""
+    if cells.num_chunks == 1:
+        return cells.chunk(0)
+    return (
+        cells.cast(pa.large_string()) if pa.types.is_string(cells.type) else cells.unify_dictionaries()
+    ).combine_chunks()
+
+
+def _not_found(ref: str) -> NotFound:
+    return NotFound(f"There is no dataset {quoted(ref)}; upload one with POST /v1/datasets.")
+
+
+def _open(path: Path) -> Any:
+    try:
+        return pa.ipc.open_file(pa.memory_map(str(path)))
+    except FileNotFoundError:
+        raise _not_found(path.name) from None
+    except (pa.ArrowException, OSError):
+        raise CorruptStore(f"The dataset {path.name} is damaged; delete it and upload it again.") from None
+
+
+def _header(reader: Any) -> _Header:
+    text = reader.schema.metadata[b"fitserve"]
+    require_known_format(msgspec.json.decode(text)["format"], "The dataset")
+    return msgspec.json.decode(text, type=_Header)
+
+
+def _read(path: Path) -> Table:
+    reader = _open(path)
+    header, stored = _header(reader), reader.read_all()
+    arrays = dict(zip(stored.column_names, stored.columns, strict=True))
+    columns = {
+        each.name: Column(
+            each.name, arrays[f"cells{index}"], each.spelt, each.decimal, arrays.get(f"numbers{index}"), each.absent_at
+        )
+        for index, each in enumerate(header.columns)
+    }
+    return Table(columns, header.dataset.rows, header.source_warnings, header.first_line, header.positional)
