@@ -45,7 +45,10 @@ def worker(
 ) -> None:
     """Run one training worker."""
     with _service(models=models, device=device) as settings:
+        from fitserve.jobs.memory import tune_allocator
+
         os.nice(10)  # Predictions come before fits.
+        tune_allocator()
         from fitserve.jobs.worker import Worker
 
         Worker(settings).run(parent)

@@ -32,7 +32,7 @@ class Front:
             self._guard.admit(path, headers, predicts)
             if not predicts:
                 return await self._routes(scope, receive, send)
-            upload, query = await receive_upload(headers, scope["query_string"], receive, self._context.limits)
+            upload, query = await receive_upload(headers, scope["query_string"], receive, self._context)
             answers = await predict(self._context, path[len(_MODELS) : -len(_PREDICT)], upload, query)
         except ClientDisconnect:
             return None

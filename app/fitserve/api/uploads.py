@@ -10,44 +10,45 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
-from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.body import Body
 from fitserve.data.readers.upload import Upload, gunzip
 from fitserve.data.table import Decimal
 from fitserve.errors import InvalidRequest, UnsupportedMediaType, quoted
+from fitserve.service.context import Context
 
 _DECIMALS: dict[Any, Decimal | None] = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 _COLUMN_NAMES = ("target", "weight", "offset", "exposure", "positive")
 
 
 async def receive_upload(
-    headers: dict[bytes, bytes], query_string: bytes, receive: Receive, limits: Limits
+    headers: dict[bytes, bytes], query_string: bytes, receive: Receive, context: Context
 ) -> tuple[Upload, dict[str, Any]]:
     query = _query(query_string) if query_string else {}
     decimal = query.pop("decimal", None)
     if not isinstance(decimal, str | None) or decimal not in _DECIMALS:
         raise InvalidRequest(f"decimal is point or comma, not {quoted(decimal)}.")
+    limits = context.limits
     limits.require_bytes(int(headers.get(b"content-length", 0)))
-    parts, size, more = [], 0, True
+    body, more = Body(context.layout.temporary), True
     while more:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        parts.append(message["body"])
-        size, more = size + len(parts[-1]), message.get("more_body", False)
-        limits.require_bytes(size)
-    body = b"".join(parts)
+        body.append(message["body"])
+        limits.require_bytes(body.size)
+        more = message.get("more_body", False)
     if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
         if encoding != b"gzip":
             raise UnsupportedMediaType("The only Content-Encoding that fitserve reads is gzip.")
-        body = await asyncio.to_thread(gunzip, body, limits)
+        body = await asyncio.to_thread(gunzip, body, Body(context.layout.temporary), limits)
     return Upload(body, *_content_type(headers.get(b"content-type", b"")), _DECIMALS[decimal]), query
 
 
 async def upload_of(request: Request, *declared: str) -> tuple[Upload, dict[str, Any]]:
     """The query fields that the route has `declared` for itself are left out."""
-    limits = request.app.state.context.limits
+    context = request.app.state.context
     upload, query = await receive_upload(
-        dict(request.scope["headers"]), request.scope["query_string"], request.receive, limits
+        dict(request.scope["headers"]), request.scope["query_string"], request.receive, context
     )
     return upload, {name: value for name, value in query.items() if name not in declared}
 

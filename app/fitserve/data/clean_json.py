@@ -97,7 +97,7 @@ def clean_json_for(schema: Schema) -> CleanJson | None:
         return None
 
 
-def decode_matrix(layout: Layout, body: bytes) -> Array | None:
+def decode_matrix(body: bytes, layout: Layout) -> Array | None:
     """For a process that does not hold the model."""
     return _decoder(layout).matrix(body)
 

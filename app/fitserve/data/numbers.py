@@ -55,7 +55,9 @@ def plain_numbers(column: Column) -> pa.ChunkedArray | None:
     if column.numbers is not None:
         return column.numbers
     kind = column.cells.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind):
+    if pa.types.is_float64(kind):
+        return column.cells
+    if pa.types.is_integer(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind):
         return column.cells.cast(pa.float64(), safe=False)
     if not column.holds_text or column.decimal == ",":
         return None
@@ -125,9 +127,8 @@ def read_numbers(column: Column, usual: Decimal | None = None) -> Array:
 
 def require_in_range(name: str, values: Array) -> bool:
     """Refuses infinities and their like. Returns whether any value is missing."""
-    with np.errstate(all="ignore"):
-        if values @ values < LARGEST**2:
-            return False
+    if np.vdot(values, values) < LARGEST**2:
+        return False
     if (row := first(np.abs(values) > LARGEST)) is not None:
         detail = f"Column {quoted(name)} holds {values[row]}; a number must lie within ±{LARGEST:g}."
         raise InvalidValue(detail, name, row)

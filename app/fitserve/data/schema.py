@@ -46,6 +46,7 @@ class Schema(Struct, dict=True):
         """(number columns, 1): what was taken off `Features.numbers`."""
         return np.array([encoder.mean for encoder in self.numbers])[:, None]
 
+    @cached_property
     def inputs(self) -> dict[str, str]:
         roles = {name: "number" for name in (self.offset, self.exposure) if name is not None}
         return {encoder.name: encoder.type_name for encoder in self.encoders} | roles
@@ -77,7 +78,7 @@ class Schema(Struct, dict=True):
 
     def _column(self, table: Table, encoder: AnyEncoder) -> Column:
         name, column = encoder.name, table.find(encoder.name)
-        if column is not None and column.name != name and column.name in self.inputs():
+        if column is not None and column.name != name and column.name in self.inputs:
             column = None  # It is another input, whose name is merely alike.
         if column is None:
             if not encoder.optional:
@@ -145,7 +146,7 @@ def _typed(column: Column, plan: Plan) -> Typed:
 
 def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> tuple[AnyEncoder | None, Any, list[Notice]]:
     name = typed.column.name
-    options = plan.types.get(name, ColumnType(type=typed.type))
+    options = plan.types.get(name)
     notices = [typed.notice] if typed.notice else []
     try:
         if not plan.chosen and name not in plan.types and is_identifier(typed):
@@ -153,7 +154,8 @@ def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> tuple[A
         if typed.type == "number":
             return learn_number(typed, weights, out, notices), None, notices
         if typed.type == "category":
-            return learn_category(typed, options.reference, weights, out, notices), None, notices
-        return *learn_text(typed.column, options.over(plan.defaults["text"]), weights), notices
+            return learn_category(typed, options.reference if options else None, weights, out, notices), None, notices
+        usual = plan.defaults["text"]
+        return *learn_text(typed.column, options.over(usual) if options else usual, weights), notices
     except Useless as reason:
         return None, None, [Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)]

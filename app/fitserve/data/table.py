@@ -1,7 +1,7 @@
 """A table as it was sent: named columns whose types are not decided yet."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -39,6 +39,10 @@ class Column:
         return replace(self, cells=self.cells.take(rows), numbers=numbers, absent_at=None)
 
 
+def _keep() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Table:
     columns: dict[str, Column]
@@ -47,6 +51,7 @@ class Table:
     first_line: int | None = None  # Of the first data row, in a file with one row a line.
     positional: bool = False  # Sent as X, so a column too many is a mistake.
     origin: Array | None = None  # Each row's index in the table as it was sent.
+    release: Callable[[], None] = _keep  # Lets the system take back a mapped file's pages until they are read again.
 
     def find(self, name: str) -> Column | None:
         if name in self.columns:

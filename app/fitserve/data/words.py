@@ -34,8 +34,8 @@ def rough_words(text: str) -> list[str]:
 
 def words_of(text: str) -> list[str]:
     """A script without spaces gives each character and each pair of them, which needs no dictionary."""
-    if text.isascii() and text.isalnum():
-        return [text.lower()]
+    if text.isascii() and (bare := text.strip(".,;:!?()'\"")).isalnum():
+        return [bare.lower()]
     words: list[str] = []
     for run, word in _TOKEN.findall(folded(text)):
         if word:
@@ -51,11 +51,12 @@ def tokenise(texts: pa.Array) -> Tokens:
     """Arrow cuts at spaces and numbers the pieces, so Python sees each distinct piece once."""
     split = pc.ascii_split_whitespace(texts.fill_null(""))
     pieces = split.flatten().dictionary_encode()
-    numbering: dict[str, int] = {}
-    piece_words = [
-        [numbering.setdefault(word, len(numbering)) for word in words_of(piece)]
-        for piece in pieces.dictionary.to_pylist()
-    ]
-    per_row = pa.array(piece_words, pa.large_list(pa.int32())).take(pieces.indices)
-    starts = per_row.offsets.to_numpy()[split.offsets.to_numpy()] if len(per_row) else np.zeros(len(texts) + 1, int)
-    return Tokens(list(numbering), per_row.flatten().to_numpy(), starts)
+    spelt = list(map(words_of, pieces.dictionary.to_pylist()))
+    words = pa.array(list(chain.from_iterable(spelt)), pa.large_string()).dictionary_encode()
+    lengths = np.fromiter(map(len, spelt), np.int32, len(spelt))
+    which = pieces.indices.to_numpy()
+    counts, firsts = lengths.take(which), (lengths.cumsum() - lengths).astype(np.int32).take(which)
+    starts = np.append(0, counts.cumsum())
+    if len(which) and not counts.min() == counts.max() == 1:
+        firsts = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
+    return Tokens(words.dictionary.to_pylist(), words.indices.to_numpy().take(firsts), starts[split.offsets.to_numpy()])

@@ -114,4 +114,6 @@ class Estimator(Strict):
 
 
 def softmax_rows(scores: Array) -> Array:
+    if len(scores) > 50 * scores.shape[1]:  # torch is slow along a short last axis.
+        return torch.from_numpy(scores).T.softmax(0).T.numpy()
     return torch.from_numpy(scores).softmax(1).numpy()

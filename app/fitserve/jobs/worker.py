@@ -1,5 +1,6 @@
 """A worker process: takes one job at a time from the queue."""
 
+import gc
 import logging
 import os
 import signal
@@ -50,6 +51,7 @@ class Worker:
         self._alive.acquire(timeout=30)
         self._idle.set()
         self._launch()
+        gc.freeze()  # Collections need not walk the libraries again.
         log.info("Worker %s is ready (pid %d)", self.id, os.getpid())
         seen, next_look, next_sweep = None, 0.0, 0.0
         while not self._stopping and parent in (None, os.getppid()):

@@ -50,10 +50,10 @@ class Model(Struct, dict=True):
         if not table.rows:
             return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
         if table.positional:
-            known = {*self.schema.inputs(), *self.ignored, "y"}
+            known = {*self.schema.inputs, *self.ignored, "y"}
             if extra := [name for name in table.columns if name not in known]:
                 raise InvalidRequest(
-                    f"X has {listed(extra)}, which training did not; send the columns {listed(self.schema.inputs())}."
+                    f"X has {listed(extra)}, which training did not; send the columns {listed(self.schema.inputs)}."
                 )
         with table.locating():
             return self.outputs(self.schema.encode(table, notices))

@@ -34,7 +34,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     rows, target = task.rows, task.target
     trained = fit_rows(task, rows, run)
     model, fitted = trained.model, trained.fitted
-    model.ignored = [name for name in table.columns if name not in model.schema.inputs()]
+    model.ignored = [name for name in table.columns if name not in model.schema.inputs]
     with rows.table.locating():
         outputs = model.outputs(trained.features) if fitted.outputs is None else fitted.outputs
     del trained
@@ -46,7 +46,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
         target=target.name,
         classes=target.classes,
         positive=None if target.positive is None else target.labels[target.positive],
-        inputs=[Input(name, kind) for name, kind in model.schema.inputs().items()],
+        inputs=[Input(name, kind) for name, kind in model.schema.inputs.items()],
         estimator=fitted.estimator.model_dump(mode="json"),
         fit=report,
         metrics=metrics,
@@ -62,6 +62,7 @@ def fit_rows(task: LearningTask, rows: Rows, run: Run) -> Trained:
         schema, features = learn_schema(rows.table, task.plan, rows.weights, run.notices)
         schema.offset, schema.exposure = spec.offset, spec.exposure
         features.offset = schema.offset_of(lambda name: required_numbers(rows.table, name))
+        rows.table.release()
         fitted = spec.estimator.fit(
             Training(schema, features, task.target, rows.y, rows.weights, spec.interactions), run
         )

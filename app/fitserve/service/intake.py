@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fitserve.data.readers.body import on_content
 from fitserve.data.readers.json import read_json
 from fitserve.data.readers.upload import JSON, Upload, read_file
 from fitserve.data.table import Table
@@ -13,7 +14,6 @@ from fitserve.service.context import Context
 Result = TypeVar("Result")
 
 SMALL_BYTES = 4096  # Handing this to a thread would cost more than reading it.
-LARGE_JSON_BYTES = 2**20  # Parsing this holds the GIL for some milliseconds.
 
 
 async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Result:
@@ -22,15 +22,15 @@ async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Res
 
 async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table | str]:
     """The fields of the body and the query, and the table or the dataset's id."""
-    size, table = len(upload.body), None
+    size, table = upload.body.size, None
     if not size:
         fields: dict[str, Any] = {}
     elif upload.media_type not in JSON:
         fields, table = {}, await asyncio.to_thread(read_file, upload, context.limits)
-    elif size > LARGE_JSON_BYTES:
-        fields, table = await context.side_process.run(read_json, upload.body, context.limits)
+    elif upload.body.path:
+        fields, table = await context.side_process.run(on_content, read_json, upload.body.path, context.limits)
     else:
-        fields, table = await run(read_json, upload.body, context.limits, inline=size < SMALL_BYTES)
+        fields, table = await run(read_json, upload.body.content(), context.limits, inline=size < SMALL_BYTES)
     if both := fields.keys() & query.keys():
         raise InvalidRequest(f"{quoted(min(both))} is in both the body and the query string; give it once.")
     fields |= query

@@ -70,7 +70,7 @@ def _submit(
     job_id, fingerprint = new_id(name), None
     if key is not None:
         job_id = f"{name}.{sha256(key.encode()).hexdigest()[:32]}"
-        data = source.encode() if isinstance(source, str) else sha256(upload.body).digest()
+        data = source.encode() if isinstance(source, str) else sha256(upload.body.content()).digest()
         fingerprint = sha256(
             msgspec.json.encode([spec, data, upload.charset, upload.decimal], order="sorted")
         ).hexdigest()

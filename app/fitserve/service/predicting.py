@@ -7,13 +7,14 @@ from msgspec import Struct
 
 from fitserve.data.arrays import Array
 from fitserve.data.clean_json import decode_matrix
+from fitserve.data.readers.body import on_content
 from fitserve.data.readers.upload import JSON, Upload
 from fitserve.data.types import Strict
 from fitserve.errors import Notice
 from fitserve.model.model import Model
 from fitserve.model.spec import validated
 from fitserve.service.context import Context
-from fitserve.service.intake import LARGE_JSON_BYTES, SMALL_BYTES, read_table, run
+from fitserve.service.intake import SMALL_BYTES, read_table, run
 from fitserve.store.models import Key
 
 
@@ -36,14 +37,12 @@ class Scores(Struct):
 async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Answers:
     key = context.models.resolve(ref)
     model = await context.cache.get(key)
-    size, clean = len(upload.body), model.clean_json
+    body, clean = upload.body, model.clean_json
     if clean is not None and upload.media_type in JSON and not query:
-        small = size <= LARGE_JSON_BYTES
-        matrix = (
-            clean.decoder.matrix(upload.body)
-            if small
-            else await context.side_process.run(decode_matrix, clean.layout, upload.body)
-        )
+        if small := body.path is None:
+            matrix = clean.decoder.matrix(body.content())
+        else:
+            matrix = await context.side_process.run(on_content, decode_matrix, body.path, clean.layout)
         if matrix is not None:
             context.limits.require_shape(matrix.shape[1], len(matrix))
             features = clean.features(matrix)
@@ -52,7 +51,7 @@ async def predict(context: Context, ref: str, upload: Upload, query: dict[str, A
     fields, table = await read_table(context, upload, query)
     validated(Strict, fields)
     notices = list(table.warnings)
-    outputs = await run(model.predict, table, notices, inline=size < SMALL_BYTES and table.rows < 100)
+    outputs = await run(model.predict, table, notices, inline=body.size < SMALL_BYTES and table.rows < 100)
     return Answers(key, model, outputs, notices)
 
 

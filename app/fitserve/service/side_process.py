@@ -45,5 +45,6 @@ def _follow_parent() -> None:
         parent.join()
         os._exit(0)
 
+    os.nice(5)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_it, daemon=True).start()

@@ -7,9 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import Struct
+
 from fitserve.errors import CorruptStore
 
 FORMAT = 1
+
+
+class Formatted(Struct):
+    """How every stored header starts."""
+
+    format: int
 
 
 class Layout:

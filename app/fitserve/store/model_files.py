@@ -9,14 +9,14 @@ from typing import Any, Union
 import msgspec
 import numpy as np
 import safetensors.numpy
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from fitserve.data.arrays import Array
 from fitserve.errors import CorruptStore
 from fitserve.estimators.registry import ESTIMATORS
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store.files import FORMAT, require_known_format
+from fitserve.store.files import FORMAT, Formatted, require_known_format
 
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
 
@@ -24,11 +24,7 @@ _PREDICTORS: Any = Union[tuple({kind.predictor for kind in ESTIMATORS.values()})
 _StoredModel: Any = msgspec.defstruct("StoredModel", [("predictor", _PREDICTORS)], bases=(Model,))
 
 
-class _Format(Struct):
-    format: int
-
-
-class _Manifest(_Format):
+class _Manifest(Formatted):
     job: str
     checksums: dict[str, str]  # SHA-256 of the weights file, and of the next two fields as written.
     version: Raw
@@ -73,7 +69,7 @@ def _reading(folder: Path) -> Iterator[_Manifest]:
     name = f"{folder.parent.name}@{folder.name}"
     try:
         text = (folder / MANIFEST).read_bytes()
-        require_known_format(msgspec.json.decode(text, type=_Format).format, name)
+        require_known_format(msgspec.json.decode(text, type=Formatted).format, name)
         yield msgspec.json.decode(text, type=_Manifest)
     except (OSError, ValueError, KeyError, msgspec.MsgspecError) as error:
         reason = error.strerror if isinstance(error, OSError) else error

@@ -1,9 +1,11 @@
 """Tables on disk, as Arrow files that are mapped rather than read: stored datasets, and the inputs of jobs."""
 
+import mmap
 import os
 import re
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from msgspec import Struct
 from fitserve.data.profile import ColumnProfile
 from fitserve.data.table import Column, Decimal, Table
 from fitserve.errors import CorruptStore, NotFound, Notice, quoted
-from fitserve.store.files import FORMAT, Layout, remove, require_known_format, sync
+from fitserve.store.files import FORMAT, Formatted, Layout, remove, require_known_format, sync
 from fitserve.store.models import NAME
 
 _ID = re.compile(rf"{NAME}\.[0-9a-f]{{32}}")
@@ -34,8 +36,7 @@ class _StoredColumn(Struct):
     absent_at: int | None
 
 
-class _Header(Struct):
-    format: int
+class _Header(Formatted):
     dataset: Dataset
     columns: list[_StoredColumn]
     first_line: int | None
@@ -59,7 +60,7 @@ class TableStore:
         return sorted(filter(_ID.fullmatch, os.listdir(self._layout.datasets)))  # noqa: PTH208
 
     def dataset(self, ref: str) -> Dataset:
-        return _header(_open(self._path(ref))).dataset
+        return _header(_open(self._path(ref))[0]).dataset
 
     def dataset_table(self, ref: str) -> Table:
         return _read(self._path(ref))
@@ -125,23 +126,25 @@ def _not_found(ref: str) -> NotFound:
     return NotFound(f"There is no dataset {quoted(ref)}; upload one with POST /v1/datasets.")
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path) -> tuple[Any, mmap.mmap]:
     try:
-        return pa.ipc.open_file(pa.memory_map(str(path)))
+        with path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return pa.ipc.open_file(pa.py_buffer(mapped)), mapped
     except FileNotFoundError:
         raise _not_found(path.name) from None
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError, ValueError):
         raise CorruptStore(f"The dataset {path.name} is damaged; delete it and upload it again.") from None
 
 
 def _header(reader: Any) -> _Header:
     text = reader.schema.metadata[b"fitserve"]
-    require_known_format(msgspec.json.decode(text)["format"], "The dataset")
+    require_known_format(msgspec.json.decode(text, type=Formatted).format, "The dataset")
     return msgspec.json.decode(text, type=_Header)
 
 
 def _read(path: Path) -> Table:
-    reader = _open(path)
+    reader, mapped = _open(path)
     header, stored = _header(reader), reader.read_all()
     arrays = dict(zip(stored.column_names, stored.columns, strict=True))
     columns = {
@@ -150,4 +153,7 @@ def _read(path: Path) -> Table:
         )
         for index, each in enumerate(header.columns)
     }
-    return Table(columns, header.dataset.rows, header.source_warnings, header.first_line, header.positional)
+    release = partial(mapped.madvise, mmap.MADV_DONTNEED)
+    return Table(
+        columns, header.dataset.rows, header.source_warnings, header.first_line, header.positional, None, release
+    )

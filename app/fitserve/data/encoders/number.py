@@ -35,17 +35,20 @@ def learn_number(typed: Typed, weights: Array | None, out: Array, notices: list[
     present = values[known]
     if not len(present):
         raise Useless("is empty")
-    if _is_constant(present[:64]) and _is_constant(present):
-        raise Useless("is constant")
-    if np.ptp(present[:64]) < 1 / LARGEST and np.ptp(present) < 1 / LARGEST:
-        raise InvalidValue(f"Column {quoted(name)} varies by less than {1 / LARGEST:g}; rescale it.", name)
-    mean = present.mean() if weights is None else present @ weights[known] / weights[known].sum()
+    _require_spread(name, present)
+    mean = np.add.reduce(present) / len(present) if weights is None else present @ weights[known] / weights[known].sum()
     encoder = NumberEncoder(name, has_missing, float(mean), typed.decimal)
     encoder._centre(values, has_missing, out, notices)
     return encoder
 
 
-def _is_constant(values: Array) -> bool:
-    """Up to rounding: 0.1 + 0.2 beside 0.3 is no variation."""
+def _require_spread(name: str, values: Array) -> None:
+    """Beyond rounding: 0.1 + 0.2 beside 0.3 is no variation. Two values usually settle it."""
+    one, other = values.item(0), values.item(-1)
+    if abs(one - other) > 1e-9 * abs(one) + 1 / LARGEST:
+        return
     low, high = values.min(), values.max()
-    return bool(high - low <= 4 * np.spacing(max(abs(low), abs(high))))
+    if high - low <= 4 * np.spacing(max(abs(low), abs(high))):
+        raise Useless("is constant")
+    if high - low < 1 / LARGEST:
+        raise InvalidValue(f"Column {quoted(name)} varies by less than {1 / LARGEST:g}; rescale it.", name)

@@ -18,14 +18,17 @@ class Limits:
         return cls(settings.max_body_bytes, settings.max_rows, settings.max_columns, settings.max_cells)
 
     def require_bytes(self, size: int) -> None:
-        _require(size, self.bytes, "bytes", "FITSERVE_MAX_BODY_BYTES")
+        if size > self.bytes:
+            raise _too_large(self.bytes, "bytes", "FITSERVE_MAX_BODY_BYTES")
 
     def require_shape(self, rows: int, columns: int) -> None:
-        _require(rows, self.rows, "rows", "FITSERVE_MAX_ROWS")
-        _require(columns, self.columns, "columns", "FITSERVE_MAX_COLUMNS")
-        _require(rows * columns, self.cells, "cells", "FITSERVE_MAX_CELLS")
+        if rows > self.rows:
+            raise _too_large(self.rows, "rows", "FITSERVE_MAX_ROWS")
+        if columns > self.columns:
+            raise _too_large(self.columns, "columns", "FITSERVE_MAX_COLUMNS")
+        if rows * columns > self.cells:
+            raise _too_large(self.cells, "cells", "FITSERVE_MAX_CELLS")
 
 
-def _require(size: int, most: int, unit: str, setting: str) -> None:
-    if size > most:
-        raise TooLarge(f"The data has more than {most:,} {unit}; send less, or raise {setting}.")
+def _too_large(most: int, unit: str, setting: str) -> TooLarge:
+    return TooLarge(f"The data has more than {most:,} {unit}; send less, or raise {setting}.")

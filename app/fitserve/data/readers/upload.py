@@ -1,11 +1,11 @@
 """A request's body, and which reader it goes to."""
 
 import gzip
-import io
 import zlib
 from dataclasses import dataclass
 
 from fitserve.data.readers.arrow import read_parquet
+from fitserve.data.readers.body import Body
 from fitserve.data.readers.delimited import read_delimited
 from fitserve.data.readers.limits import Limits
 from fitserve.data.table import Decimal, Table
@@ -17,9 +17,9 @@ DELIMITED = {"text/csv", "application/csv", "text/tab-separated-values", "text/p
 PARQUET = {"application/vnd.apache.parquet", "application/x-parquet", "application/parquet"}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Upload:
-    body: bytes
+    body: Body
     media_type: str = "application/json"
     charset: str | None = None
     decimal: Decimal | None = None
@@ -27,20 +27,19 @@ class Upload:
 
 def read_file(upload: Upload, limits: Limits) -> Table:
     if upload.media_type in DELIMITED:
-        return read_delimited(upload.body, upload.charset, upload.decimal, limits)
+        return read_delimited(upload.body.content(), upload.charset, upload.decimal, limits)
     if upload.media_type in PARQUET:
-        return read_parquet(upload.body, limits)
+        return read_parquet(upload.body.content(), limits)
     detail = f"The Content-Type {quoted(upload.media_type)} is not one that fitserve reads."
     raise UnsupportedMediaType(f"{detail} Send application/json, text/csv or application/vnd.apache.parquet.")
 
 
-def gunzip(body: bytes, limits: Limits) -> bytes:
-    plain = io.BytesIO()
+def gunzip(body: Body, plain: Body, limits: Limits) -> Body:
     try:
-        with gzip.open(io.BytesIO(body)) as file:
-            while part := file.read(2**22):
-                plain.write(part)
-                limits.require_bytes(plain.tell())
-    except (OSError, EOFError, zlib.error) as error:
+        with body.open() as packed, gzip.open(packed) as file:
+            while part := file.read(2**20):
+                plain.append(part)
+                limits.require_bytes(plain.size)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UnreadableData(f"The body is not a whole gzip file: {error}.") from None
-    return plain.getvalue()
+    return plain

@@ -87,7 +87,8 @@ class LinearObjective:
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
         if self.design.width > MAX_HESSIAN or (self.design.width > self.design.rows and self.ridge is not None):
             return self.diagonal(point).reciprocal().mul
-        if self.loss.outputs <= 2 or (self.size <= MAX_HESSIAN and (exact or self.free is not None)):
+        affordable = self.size <= MAX_HESSIAN and self.design.rows * self.size**2 < 2e9
+        if self.loss.outputs <= 2 or (affordable and (exact or self.free is not None)):
             return inverse_of(self.hessian(point, exact=exact))
         return self._kronecker(point, exact)
 

@@ -7,7 +7,7 @@ from fitserve.estimators.convex.options import ConvexOptions
 from fitserve.solvers.minimise import USUAL_MAX_ITER, Method, SolverName
 
 MAX_NAMED_HESSIAN = 10_000
-_SMALL_HESSIAN_WORK = 2e7  # Below this, a Hessian costs about as much as the calls around it.
+_SMALL_HESSIAN_WORK = 3e6  # Below this, a Hessian costs about as much as the calls around it.
 
 
 def method_for(f: LinearObjective, options: ConvexOptions, run: Run) -> Method:
@@ -34,7 +34,7 @@ def _quickest(f: LinearObjective, constrained: bool) -> SolverName:
         return "newton"
     if f.loss.quadratic:
         return "analytic"
-    work = (design.rows * design.entries_per_row**2 + 3e5) * outputs * (outputs + 1) / 2
+    work = (design.rows * design.entries_per_row**2 + 1e5) * outputs * (outputs + 1) / 2
     return "newton" if work <= _SMALL_HESSIAN_WORK else "lbfgs"
 
 

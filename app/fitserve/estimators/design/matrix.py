@@ -57,7 +57,8 @@ class Design:
         parts = (coefficients / self.scales[:, None]).split(self._widths)
         result = self.blocks[0].times(parts[0]).contiguous()
         for block, part in zip(self.blocks[1:], parts[1:], strict=True):
-            result += block.times(part)
+            if part.any():  # A fit starts from zeros.
+                result += block.times(part)
         return result
 
     def transposed_times(self, per_row: Tensor) -> Tensor:
@@ -170,6 +171,8 @@ class Design:
 
 def _cross(left: Block, right: Block, weights: Tensor) -> Tensor:
     """left' diag(weights) right."""
+    if isinstance(left, Dense) and left is right:
+        return left.gram(weights)
     if isinstance(left, Codes) and isinstance(right, Codes):
         return left.squares(weights[None])[:, 0].diag() if left is right else left.cross(right, weights)
     if (not isinstance(left, Dense), left.width) < (not isinstance(right, Dense), right.width):

@@ -1,0 +1,47 @@
+"""The bytes of a request: in memory while they are few, and then in a temporary file."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, Any, TypeVar
+
+Result = TypeVar("Result")
+
+_MOST_IN_MEMORY = 2**20
+
+
+class Body:
+    """The file is deleted along with this object."""
+
+    __slots__ = ("_file", "_folder", "_held", "size")
+
+    def __init__(self, folder: Path | None, start: bytes = b"") -> None:
+        self._folder, self._held, self.size = folder, start, len(start)
+        self._file: IO[bytes] | None = None
+
+    @property
+    def path(self) -> str | None:
+        """Where another process can read a large body."""
+        return self._file.name if self._file else None
+
+    def append(self, part: bytes) -> None:
+        self.size += len(part)
+        if self._file is None and self.size <= _MOST_IN_MEMORY:
+            self._held += part
+            return
+        if self._file is None:
+            self._file = NamedTemporaryFile(dir=self._folder)  # noqa: SIM115
+            part, self._held = self._held + part, b""
+        self._file.write(part)
+        self._file.flush()
+
+    def content(self) -> bytes:
+        return Path(self._file.name).read_bytes() if self._file else self._held
+
+    def open(self) -> IO[bytes]:
+        return Path(self._file.name).open("rb") if self._file else io.BytesIO(self._held)
+
+
+def on_content(work: Callable[..., Result], path: str, *arguments: Any) -> Result:
+    return work(Path(path).read_bytes(), *arguments)
