@@ -12,7 +12,7 @@ from fitserve.service.catalogue import Page
 from fitserve.store.tables import Dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
-Label = Annotated[str, Query(description="Starts the id.", openapi_examples=example("example"))]
+Label = Annotated[str | None, Query(description="Starts the id. Default: data.", openapi_examples=example("example"))]
 DatasetRef = Annotated[
     str, Path(description="An id, or a name for its newest dataset.", openapi_examples=example("example"))
 ]
@@ -21,9 +21,9 @@ DatasetRef = Annotated[
 @router.post(
     "", status_code=201, responses=replies(Dataset, 201), openapi_extra=takes(Data, {"columns": EXAMPLE_COLUMNS})
 )
-async def add_dataset(context: ContextDep, request: Request, name: Label = "data") -> Response:
+async def add_dataset(context: ContextDep, request: Request, name: Label = None) -> Response:
     """Stores a table, for fit, predict and score to name as `dataset`."""
-    dataset = await datasets.add_dataset(context, name, *await upload_of(request, "name"))
+    dataset = await datasets.add_dataset(context, name or "data", *await upload_of(request, "name"))
     return reply(dataset, 201, {"Location": f"/v1/datasets/{dataset.id}"})
 
 

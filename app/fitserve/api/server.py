@@ -38,6 +38,7 @@ def serve(settings: Settings) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
         )

@@ -1,4 +1,4 @@
-"""Array types, and work spread over columns."""
+"""Array types, and work spread over cores."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,8 +14,8 @@ Result = TypeVar("Result")
 _ROWS_WORTH_THREADS = 20_000
 
 
-def map_columns(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
-    """In order. Long columns go to threads, since Arrow and numpy release the GIL."""
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
+    """In order. Work on many rows goes to threads, since Arrow and numpy release the GIL."""
     if rows < _ROWS_WORTH_THREADS or len(items) < 2:
         return [work(item) for item in items]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

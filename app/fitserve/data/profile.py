@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from fitserve.data.arrays import map_columns
+from fitserve.data.arrays import in_threads
 from fitserve.data.inference import Typed, infer
 from fitserve.data.table import Column, Table
 from fitserve.errors import InvalidValue, Notice
@@ -24,7 +24,7 @@ class ColumnProfile(Struct):
 
 def profile(table: Table) -> tuple[Table, list[ColumnProfile], list[Notice]]:
     """Also gives the table in the form that is quickest to fit from. Its source text is kept, as types may change."""
-    found = map_columns(lambda column: _profile(table, column), list(table.columns.values()), table.rows)
+    found = in_threads(lambda column: _profile(table, column), list(table.columns.values()), table.rows)
     notices = table.warnings + [notice for *_, notice in found if notice]
     return (
         replace(table, columns={column.name: column for column, *_ in found}),

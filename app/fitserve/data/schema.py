@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from fitserve.data.arrays import Array, first, map_columns
+from fitserve.data.arrays import Array, first, in_threads
 from fitserve.data.encoders.base import Useless
 from fitserve.data.encoders.category import CategoryEncoder, learn_category
 from fitserve.data.encoders.number import NumberEncoder, learn_number
@@ -61,7 +61,7 @@ class Schema(Struct, dict=True):
             return found
 
         slots: list[Any] = [*zip(self.numbers, numbers, strict=True), *zip(self.categories, codes, strict=True)]
-        for found in map_columns(fill, slots, table.rows):
+        for found in in_threads(fill, slots, table.rows):
             notices += found
         texts = tuple(encoder.encode(self._column(table, encoder), notices) for encoder in self.texts)
         return Features(numbers, codes, texts, self.offset_of(lambda name: required_numbers(table, name)))
@@ -112,12 +112,12 @@ class Plan:
 
 
 def learn_schema(table: Table, plan: Plan, weights: Array | None, notices: list[Notice]) -> tuple[Schema, Features]:
-    typed = map_columns(lambda name: _typed(table.columns[name], plan), plan.columns, table.rows)
+    typed = in_threads(lambda name: _typed(table.columns[name], plan), plan.columns, table.rows)
     numbers = np.empty((sum(each.type == "number" for each in typed), table.rows))
     codes = np.empty((sum(each.type == "category" for each in typed), table.rows), np.int32)
     free = {"number": iter(numbers), "category": iter(codes)}
     slots = [(each, next(free[each.type]) if each.type in free else None) for each in typed]
-    learned = map_columns(lambda slot: _learn(slot[0], slot[1], plan, weights), slots, table.rows)
+    learned = in_threads(lambda slot: _learn(slot[0], slot[1], plan, weights), slots, table.rows)
 
     def used(matrix: Array, kind: TypeName) -> Array:
         """Closes the gaps that ignored columns left, in place."""

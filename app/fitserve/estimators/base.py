@@ -41,6 +41,10 @@ class Training:
         return float(self.rows if self.weights is None else self.weights.sum())
 
     @property
+    def prior_weights(self) -> Array:
+        return np.ones(self.rows) if self.weights is None else self.weights
+
+    @property
     def shares(self) -> Array:
         """The weights, summing to one."""
         return np.full(self.rows, 1 / self.rows) if self.weights is None else self.weights / self.total_weight
@@ -114,6 +118,8 @@ class Estimator(Strict):
 
 
 def softmax_rows(scores: Array) -> Array:
-    if len(scores) > 50 * scores.shape[1]:  # torch is slow along a short last axis.
-        return torch.from_numpy(scores).T.softmax(0).T.numpy()
-    return torch.from_numpy(scores).softmax(1).numpy()
+    by_class = np.array(scores.T, order="C")  # Reductions along a short last axis are slow.
+    by_class -= np.maximum.reduce(by_class)
+    np.exp(by_class, out=by_class)
+    by_class /= np.add.reduce(by_class)
+    return by_class.T

@@ -46,13 +46,14 @@ class DiscriminantPredictor(Predictor, tag="discriminant"):
     def outputs(self, features: Features) -> Array:
         scores = self.linear.apply(features)
         if self.columns is not None and self.whitening is not None and self.centres is not None:
-            design = Design.bare(blocks_of(self.linear.terms, features, _CPU), features.rows).select(
-                _CPU.tensor(self.columns)
-            )
-            whitening, centres = _CPU.tensor(self.whitening).flatten(0, 1), _CPU.tensor(self.centres).view(-1, 1)
-            for rows in design.chunks(width=len(centres)):
-                distances = torch.addmm(centres, whitening, design.take(rows).dense(), beta=-1).square_()
-                scores[rows] -= distances.view(len(self.priors), len(self.columns), -1).sum(1).T.numpy() / 2
+            design = Design.bare(blocks_of(self.linear.terms, features, _CPU), features.rows)
+            design = design.select(_CPU.tensor(self.columns))
+            for rows in design.chunks():
+                values = np.concatenate([block.take(rows).dense().numpy() for block in design.blocks])
+                for label, (whitening, centre) in enumerate(zip(self.whitening, self.centres, strict=True)):
+                    white = whitening @ values
+                    white -= centre[:, None]
+                    scores[rows, label] -= np.einsum("ij,ij->j", white, white) / 2
         return softmax_rows(scores)
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
@@ -60,9 +61,7 @@ class DiscriminantPredictor(Predictor, tag="discriminant"):
         names, present = self.linear.terms.names(schema), np.ones(self.means.shape, bool)
         summary = term_rows(names, self.shown, target.classes, page, fields, present)
         if self.linear.terms.texts:
-            summary["telling_words"] = self.linear.telling_words(
-                schema, target.classes or [], fields.get("estimate", self.means)
-            )
+            summary["telling_words"] = self.linear.telling_words(schema, target.classes or [], self.means)
         return summary | {"priors": self.priors}
 
 

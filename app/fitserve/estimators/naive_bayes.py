@@ -81,7 +81,7 @@ class NaiveBayes(Estimator):
             for block in blocks_of(terms, _as_modelled(data.features, self.variant, terms.means), run)
             if block.width
         ]
-        weights = run.tensor(data.shares * data.total_weight)
+        weights = run.tensor(data.prior_weights)
         members = weights.new_zeros(data.classes, data.rows).scatter_(0, run.tensor(data.y)[None], weights[None])
         sums = torch.cat([block.transposed_times(members) for block in blocks])
         sizes, alpha = sums[0], max(self.alpha, 1e-10)  # A count of zero would veto a class outright.

@@ -13,4 +13,4 @@ def tune_allocator() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)
-        mallopt(_TRIM_THRESHOLD, 2**27)
+        mallopt(_TRIM_THRESHOLD, 2**26)

@@ -26,7 +26,7 @@ from fitserve.store.tables import TableStore
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 0.005
+_WATCH_SECONDS = 0.003
 _PROGRESS_SECONDS = 0.5
 _ORPHAN_SECONDS = 2
 _SWEEP_SECONDS = 300

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.data.arrays import Array, map_columns
+from fitserve.data.arrays import Array, in_threads
 from fitserve.data.target import Target
 from fitserve.estimators.base import Predictor
 
@@ -39,7 +39,7 @@ def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive
     f1 = 2 * hits / (actual + guessed)
     squared = _mean(np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1, weights)
     events = [positive] if positive is not None else np.flatnonzero(actual).tolist()
-    areas = map_columns(lambda event: _auc(y == event, probabilities[:, event], weights), events, rows)
+    areas = in_threads(lambda event: _auc(y == event, probabilities[:, event], weights), events, rows)
     return {
         "accuracy": float(hits.sum() / confusion.sum()),
         "log_loss": _defined(-_mean(np.log(np.maximum(own, _LEAST_PROBABILITY)), weights)),
@@ -51,25 +51,34 @@ def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive
 
 
 def likeliest(probabilities: Array) -> Array:
-    if probabilities.shape[1] == 2 and len(probabilities) > 100:  # argmax is slow along a short axis.
-        return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
-    return probabilities.argmax(1)
+    """The first class with the highest probability."""
+    rows, classes = probabilities.shape
+    if rows < 100 * classes or classes > 10:
+        return probabilities.argmax(1)
+    best, highest = np.zeros(rows, np.int8), probabilities[:, 0]  # argmax is slow along a short axis.
+    for index in range(1, classes):
+        np.maximum(best, (probabilities[:, index] > highest) * np.int8(index), out=best)
+        highest = np.maximum(highest, probabilities[:, index])
+    return best
 
 
 def _auc(event: Array, scores: Array, weights: Array | None) -> float:
     """The chance that an event outscores another row, with ties counting half."""
-    events, others = scores[event], scores[~event]
-    if not len(events) or not len(others):
+    rows = np.flatnonzero(event)
+    if not 0 < len(rows) < len(scores):
         return math.nan
     if weights is None:
-        events, others = np.sort(events), np.sort(others)
-        beaten = others.searchsorted(events, "left") + others.searchsorted(events, "right")
-        return float(beaten.mean()) / (2 * len(others))
-    by_event, by_other = events.argsort(), others.argsort()
-    events, others = events[by_event], others[by_other]
-    below = np.append(0, weights[~event][by_other].cumsum())
-    beaten = below[others.searchsorted(events, "left")] + below[others.searchsorted(events, "right")]
-    return _mean(beaten, weights[event][by_event]) / (2 * float(below[-1]))
+        events, ordered = np.sort(scores[rows]), np.sort(scores)
+        below = ordered.searchsorted(events, "left")
+        above, tied = below + 1, ordered[np.minimum(below + 1, len(scores) - 1)] == events
+        above[tied] = ordered.searchsorted(events[tied], "right")
+        # Events outscore each other in half of their pairs.
+        return (float((below + above).mean()) - len(rows)) / (2 * (len(scores) - len(rows)))
+    order = scores.argsort()
+    ordered, rows = scores[order], order[event[order]]
+    others = np.append(0, (weights * ~event)[order].cumsum())
+    beaten = others[ordered.searchsorted(scores[rows], "left")] + others[ordered.searchsorted(scores[rows], "right")]
+    return _mean(beaten, weights[rows]) / (2 * float(others[-1]))
 
 
 def _mean(values: Array, weights: Array | None) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from fitserve.data.arrays import Array, first
+from fitserve.data.arrays import Array, first, in_threads
 from fitserve.data.clean_json import CleanJson, clean_json_for
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
@@ -18,7 +18,7 @@ from fitserve.estimators.base import Predictor
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.rows import rows_that_count
 
-_CHUNK_ROWS = 2**14
+_CHUNK_ROWS = 2**13
 
 
 class Model(Struct, dict=True):
@@ -37,8 +37,9 @@ class Model(Struct, dict=True):
         if features.rows <= _CHUNK_ROWS:
             outputs = self.predictor.outputs(features)
         else:
-            chunks = (slice(start, start + _CHUNK_ROWS) for start in range(0, features.rows, _CHUNK_ROWS))
-            outputs = np.concatenate([self.predictor.outputs(features.take(rows)) for rows in chunks])
+            chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, features.rows, _CHUNK_ROWS)]
+            parts = in_threads(lambda rows: self.predictor.outputs(features.take(rows)).T, chunks, features.rows)
+            outputs = np.concatenate(parts, axis=-1).T
         if not math.isfinite(np.add.reduce(outputs, None)):
             row = first(~np.isfinite(outputs.reshape(features.rows, -1).sum(1)))
             raise InvalidValue(

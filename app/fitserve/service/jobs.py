@@ -38,7 +38,7 @@ async def wait_for(context: Context, ref: str, seconds: float) -> Job:
         while not job.ended and context.queue.revision() == revision:
             if (waited := time.monotonic() - started) >= seconds:
                 return job
-            await asyncio.sleep(min(0.002 + waited / 200, 0.1))  # The delay stays a small share of the job's time.
+            await asyncio.sleep(min(0.001 + waited / 200, 0.1))  # The delay stays a small share of the job's time.
         if job.ended or time.monotonic() - started >= seconds:
             return job
 

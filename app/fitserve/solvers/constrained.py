@@ -33,8 +33,8 @@ class Constraints:
         # The programme's tolerances are absolute, so give it numbers near 1.
         rows = matrix.abs().amax(1).clamp(min=1e-300).where(matrix.any(1), 1)
         bounds = self.bounds / rows
-        a, b = (matrix / rows[:, None]).cpu(), (bounds / bounds.abs().max().clamp(min=1e-300)).cpu()
-        equal = self.equal.cpu()
+        a, b = (matrix / rows[:, None]).cpu().numpy(), (bounds / bounds.abs().max().clamp(min=1e-300)).cpu().numpy()
+        equal = self.equal.cpu().numpy()
         tight = {"primal_feasibility_tolerance": 1e-10}
         result = linprog([0] * a.shape[1], a[~equal], b[~equal], a[equal], b[equal], (None, None), options=tight)
         return result.status != 2

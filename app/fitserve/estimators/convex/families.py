@@ -52,7 +52,7 @@ def _poisson_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float)
 
 def _gamma_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float) -> Tensor:
     shape = weights.sum() / deviance
-    return weights @ (shape * (torch.log(shape * y / mu) - y / mu) - y.log() - lgamma(shape))
+    return weights.sum() * (shape * (shape.log() - 1) - lgamma(shape) - 0.5) - weights @ y.log()
 
 
 def _inverse_gaussian_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float) -> Tensor:

@@ -26,11 +26,11 @@ class Figures(Struct):
 
 
 def figures_of(
-    problem: Problem, point: Point, total_weight: float, *, counted: int | None, quasi: bool, estimated_theta: bool
+    problem: Problem, point: Point, weights: Tensor, *, counted: int | None, quasi: bool, estimated_theta: bool
 ) -> Figures:
     """`counted` is the number of free coefficients; a penalised fit has none to count."""
     f = problem.objective
-    loss, weights = f.loss, f.design.weights * total_weight
+    loss, total_weight = f.loss, float(weights.sum())
     deviance = max(2 * float(loss.evaluate(point.state)[0] @ weights), 0.0)
     null_deviance = _finite(2 * problem.null_value * total_weight)
     if not isinstance(loss, ScalarLoss):
@@ -39,7 +39,6 @@ def figures_of(
     if counted is None:
         return Figures(deviance, null_deviance, None, None if free else 1.0, None, free)
     mu, df = loss.mean(point.state)[0], max(f.design.rows - counted, 0)
-    weights = weights.where((weights - weights.round()).abs() > 1e-9 * weights, weights.round())
     aic, dispersion = None, None if free else 1.0
     if family.log_likelihood is not None and (family.free_dispersion or not quasi):
         parameters = counted + family.free_dispersion + estimated_theta

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fitserve.estimators.convex.families import Family, FamilyName, family_named
 from fitserve.estimators.convex.links import LINKS, Link, LinkName
-from fitserve.estimators.design.blocks import Rows
+from fitserve.estimators.design.dense import Rows
 
 # A row fitted this close to the edge of its range no longer holds any coefficient in place.
 _SETTLED = 1e-5
@@ -68,13 +68,17 @@ class ScalarLoss:
             return residual.square().mul_(0.5), residual[None]
         if self.link.tails is not None:
             return self._evaluate_in_tails(eta)
+        if self._log_power is not None:
+            return self._evaluate_power(eta, self._log_power)
         mu = self.link.mu(eta)
         if self._outside_domain(eta, mu):
             return torch.full_like(eta, torch.inf), eta[None]
-        slope = mu - y if self.log_linear else (mu - y) * (self.link.slope(eta, mu) / self.family.variance(mu))
+        slope = (mu - y) * (self.link.slope(eta, mu) / self.family.variance(mu))
         return self.family.half_deviance(y, mu), slope[None]
 
     def curvature(self, eta: Tensor) -> Curvature:
+        if self._log_power is not None:
+            return Curvature((eta * (2 - self._log_power)).exp_())
         mu = self.link.mu(eta)
         if self.log_linear:
             return Curvature(self.link.slope(eta, mu))
@@ -85,7 +89,7 @@ class ScalarLoss:
 
     def unsettled(self, eta: Tensor) -> Curvature | None:
         """A unit curvature on the rows that still hold coefficients in place; None if all do."""
-        if not self.family.positive_mean:
+        if not self.family.positive_mean or (self.family_name != "binomial" and self.y.all()):
             return None
         mu = self.link.mu(eta)
         settled = (self.y == 0) & (mu < _SETTLED * self.y.mean())
@@ -122,6 +126,29 @@ class ScalarLoss:
         derivative = (1 - y) * (slope - other).exp() - y * (slope - event).exp()
         return self._saturated - y * event - (1 - y) * other, derivative[None]
 
+    def _evaluate_power(self, eta: Tensor, power: float) -> tuple[Tensor, Tensor]:
+        """Under the log link every power of the mean is one exponential, and the rest depends on y alone."""
+        y = self.y
+        if power == 1:
+            slope = eta.exp() - y
+            return torch.addcmul(slope, y, self._logs - eta), slope[None]
+        if power == 2:
+            logs = self._logs - eta
+            excess = logs.expm1()
+            return excess - logs, -excess[None]
+        whole, part = (eta * (2 - power)).exp_(), (eta * (1 - power)).exp_() * y
+        return self._saturated.add(whole, alpha=1 / (2 - power)).sub_(part, alpha=1 / (1 - power)), (whole - part)[None]
+
+    @cached_property
+    def _log_power(self) -> float | None:
+        """The power of the mean that the variance is, if the link is log."""
+        power = self.shape if self.family_name == "tweedie" else {"poisson": 1, "gamma": 2}.get(self.family_name)
+        return power if self.link_name == "log" and power else None
+
+    @cached_property
+    def _logs(self) -> Tensor:
+        return self.y.where(self.y > 0, 1).log()
+
     def _outside_domain(self, eta: Tensor, mu: Tensor) -> bool:
         if not self.family.positive_mean:
             return False
@@ -130,8 +157,12 @@ class ScalarLoss:
         return self.link_name != "log" and bool(eta.min() <= 0)
 
     @cached_property
-    def _saturated(self) -> Tensor | float:
-        return torch.xlogy(self.y, self.y) + torch.xlogy(1 - self.y, 1 - self.y) if self.y.frac().any() else 0.0
+    def _saturated(self) -> Tensor:
+        """The part of the loss that depends on y alone."""
+        y = self.y
+        if (power := self._log_power) is not None:
+            return y ** (2 - power) / ((1 - power) * (2 - power))
+        return torch.xlogy(y, y) + torch.xlogy(1 - y, 1 - y) if y.frac().any() else y.new_zeros(())
 
 
 @dataclass(frozen=True)
@@ -150,7 +181,8 @@ class SoftmaxLoss:
     def evaluate(self, eta: Tensor) -> tuple[Tensor, Tensor]:
         logs = self._scores(eta).log_softmax(0)
         own = logs.gather(0, self.y[None])
-        return -own[0], logs.exp().scatter_(0, self.y[None], own.expm1())[self.reference :]
+        shares = logs.exp() if logs.requires_grad else logs.exp_()
+        return -own[0], shares.scatter_(0, self.y[None], own.expm1())[self.reference :]
 
     def curvature(self, eta: Tensor) -> Curvature:
         shares = self.mean(eta)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fitserve.estimators.convex.losses import Curvature, Loss
-from fitserve.estimators.design.blocks import Rows
+from fitserve.estimators.design.dense import Rows
 from fitserve.estimators.design.matrix import Design
 from fitserve.solvers.linalg import inverse_of, unit_diagonal
 from fitserve.solvers.objective import Point, Preconditioner, ScalingBound
@@ -53,7 +53,7 @@ class LinearObjective:
         value = float(values @ self.design.weights)
         if not math.isfinite(value):
             return Point(beta, math.inf, beta, eta)
-        gradient = self.design.transposed_times(slopes * self.design.weights)
+        gradient = self.design.transposed_times(slopes.mul_(self.design.weights))
         if self.ridge is not None:
             pull = self.ridge[:, None] * coefficients
             value += float(pull.view(-1) @ coefficients.reshape(-1)) / 2

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from msgspec import Struct
 from msgspec.structs import asdict
+from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
@@ -18,6 +19,8 @@ from fitserve.estimators.convex.inference import Figures
 from fitserve.estimators.convex.links import LINKS, LinkName
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 
+# Each class gets its own tail, so a tiny probability keeps its digits.
+_SYMMETRIC = {"logit": expit, "probit": ndtr}
 _RATIO_NAMES = {"log": "relativity", "logit": "odds_ratio"}
 
 
@@ -34,9 +37,8 @@ class Response(Struct, dict=True):
         """From (rows, outputs)."""
         if self.family is None:
             return softmax_rows(np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta)
-        if self.event is not None and self.link in ("logit", "probit"):
-            # These are symmetric, so each class gets its own tail and a tiny probability keeps its digits.
-            return LINKS[self.link].mu(torch.from_numpy(eta * self._signs)).numpy()
+        if self.event is not None and self.link in _SYMMETRIC:
+            return _SYMMETRIC[self.link](eta * self._signs)
         mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
         mu = mu.clip(0, 1) if self.family == "binomial" else mu
         return mu[:, 0] if self.event is None else (self._signs < 0) + mu * self._signs
@@ -89,8 +91,6 @@ class ConvexPredictor(Predictor, tag="convex"):
         return summary
 
     def _tests(self, estimates: Array) -> dict[str, Array]:
-        from scipy.special import ndtr, ndtri, stdtr, stdtrit
-
         if self.errors is None:
             return {}
         df = self.figures.df_residual if self.figures.t_tests else None

@@ -13,8 +13,8 @@ from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge, quoted
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.convex.losses import Loss, ScalarLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
-from fitserve.estimators.design.blocks import Dense
 from fitserve.estimators.design.build import blocks_of
+from fitserve.estimators.design.dense import Dense
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
@@ -74,7 +74,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     columns = np.sort(shown[design.moments.cpu().numpy()[shown] > 0])
     if not len(columns):
         raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
-    design = design.select(run.tensor(columns)).merged_if_small()
+    design = design.select(run.tensor(columns)).packed()
     if contrasts and len(columns) <= MAX_HESSIAN:
         order = run.tensor(np.searchsorted(columns, shown[np.isin(shown, columns)]))
         # Least squares is solved by QR, which resolves columns that the Hessian of any other loss cannot.

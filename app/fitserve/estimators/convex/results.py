@@ -35,7 +35,7 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     figures = figures_of(
         problem,
         solution.point,
-        data.total_weight,
+        engine.run.tensor(data.prior_weights),
         counted=max(f.size - binding, 0) if estimable else None,
         quasi=quasi,
         estimated_theta=engine.estimates_theta,

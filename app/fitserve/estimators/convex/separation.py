@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fitserve.estimators.base import Run, Training
-from fitserve.estimators.convex.losses import Loss, SoftmaxLoss
+from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective, information
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.design.blocks import Codes
@@ -15,6 +15,8 @@ from fitserve.solvers.objective import Point
 
 def pure_levels(terms: Terms, loss: Loss, data: Training, run: Run) -> list[int]:
     """The layout's columns for levels in which some outcome never occurs. This needs no fit."""
+    if not terms.factors or (isinstance(loss, ScalarLoss) and loss.family_name != "binomial" and loss.y.all()):
+        return []
     if isinstance(loss, SoftmaxLoss):
         outcomes = SoftmaxLoss(loss.y, loss.classes, reference=False).observed()
     elif loss.family.positive_mean:
@@ -25,8 +27,10 @@ def pure_levels(terms: Terms, loss: Loss, data: Training, run: Run) -> list[int]
     for factor, start in zip(terms.factors, terms.starts, strict=False):
         if not factor.numbers:
             cells = Codes(run.tensor(terms.cells(factor, data.features)[0]), factor.width)
-            counts, seen = cells.transposed_times(outcomes), torch.bincount(cells.codes, minlength=factor.width) > 0
-            found += (start + ((counts == 0).any(1) & seen).nonzero()[:, 0]).tolist()
+            lacking = (cells.transposed_times(outcomes) == 0).any(1)
+            if int(lacking.sum()) > 1:  # The cell for unseen levels always is.
+                lacking &= torch.bincount(cells.codes, minlength=factor.width) > 0
+                found += (start + lacking.nonzero()[:, 0]).tolist()
     return found
 
 

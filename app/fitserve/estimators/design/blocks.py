@@ -3,81 +3,19 @@
 Coefficients are (columns, outputs), and whatever is per row is (outputs, rows).
 """
 
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-Rows = Tensor | slice
-Elementwise = Callable[[Tensor], Tensor]
-
-_LARGE = 2**20  # Entries.
+from fitserve.estimators.design.dense import Dense, Elementwise, Rows
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support")
-
-
-@dataclass(frozen=True)
-class Dense:
-    values: Tensor  # (columns, rows)
-
-    @property
-    def width(self) -> int:
-        return len(self.values)
-
-    def times(self, coefficients: Tensor) -> Tensor:
-        if (lanes := _lanes(self.values)) == 1:
-            return coefficients.T @ self.values
-        even, rest = _side_by_side(self.values, lanes)
-        parts = torch.bmm(coefficients.T.contiguous().expand(lanes, -1, -1), even)
-        return torch.cat([*parts, coefficients.T @ rest], 1)
-
-    def transposed_times(self, per_row: Tensor) -> Tensor:
-        if (lanes := _lanes(self.values)) == 1:
-            return (per_row @ self.values.T).T
-        (even, rest), (by_even, by_rest) = _side_by_side(self.values, lanes), _side_by_side(per_row.contiguous(), lanes)
-        return torch.bmm(by_even, even.mT).sum(0).addmm_(by_rest, rest.T).T
-
-    def gram(self, weights: Tensor) -> Tensor:
-        """X' diag(weights) X. It is symmetric, so the lower left quarter is mirrored instead of computed."""
-        lanes, half = _lanes(self.values), self.width // 8 * 4
-        if lanes == 1 and (self.values.is_cuda or self.values.numel() < _LARGE):
-            return (self.values * weights) @ self.values.T
-        equal, step = _all_equal(weights), lanes * 2048
-        roots, whole = weights.sqrt(), len(weights) // lanes * lanes
-        upper = weights.new_zeros(lanes, half, self.width)
-        lower = weights.new_zeros(lanes, self.width - half, self.width - half)
-        for values, part in zip(self.values[:, :whole].split(step, 1), roots[:whole].split(step), strict=True):
-            even = _side_by_side(values, lanes)[0]
-            even = even if equal else even * part.view(lanes, 1, -1)
-            upper.baddbmm_(even[:, :half], even.mT)
-            lower.baddbmm_(even[:, half:], even[:, half:].mT)
-        top, rest = upper.sum(0), self.values[:, whole:] * roots[whole:]
-        gram = torch.cat([top, torch.cat([top[:, half:].T, lower.sum(0)], 1)])
-        return (gram * weights[0] if equal else gram).addmm_(rest, rest.T)
-
-    def squares(self, per_row: Tensor) -> Tensor:
-        """Like `transposed_times`, with each entry squared."""
-        if len(per_row) == 1 and _all_equal(per_row[0]):
-            return torch.linalg.vector_norm(self.values, dim=1, keepdim=True).square() * per_row[0, 0]
-        step = max(2**18 // max(self.width, 1), 256)
-        parts = zip(self.values.split(step, 1), per_row.split(step, 1), strict=True)
-        return torch.stack([Dense(values.square()).transposed_times(part) for values, part in parts]).sum(0)
-
-    def dense(self) -> Tensor:
-        return self.values
-
-    def take(self, rows: Rows) -> "Dense":
-        return Dense(self.values[:, rows])
-
-    def select(self, columns: Tensor) -> "Dense":
-        return Dense(self.values.index_select(0, columns))
-
-    def map(self, function: Elementwise) -> "Dense":
-        return Dense(function(self.values))
 
 
 @dataclass(frozen=True)
@@ -90,21 +28,23 @@ class Codes:
 
     def times(self, coefficients: Tensor) -> Tensor:
         table = torch.nn.functional.pad(coefficients.T, (0, 1)).contiguous()
+        if len(table) == 1:
+            return self.weigh(table[0].take(self.codes)[None])
         return self.weigh(table.gather(1, self.codes.expand(len(table), -1)))
 
     def transposed_times(self, per_row: Tensor) -> Tensor:
-        sums = per_row.new_zeros(len(per_row), self.width + 1)
-        return sums.scatter_add_(1, self.codes.expand(len(per_row), -1), self.weigh(per_row))[:, :-1].T
+        return _sums_by(self.codes, self.weigh(per_row), self.width + 1)[:, :-1].T
 
     def squares(self, per_row: Tensor) -> Tensor:
         return self.transposed_times(self.weigh(per_row))
 
     def cross(self, other: "Codes", weights: Tensor) -> Tensor:
         """self' diag(weights) other, by counting pairs of codes."""
+        if other is self:
+            return self.squares(weights[None])[:, 0].diag()
         pairs = other.codes.add(self.codes, alpha=other.width + 1)
-        sums = weights.new_zeros(self.width + 1, other.width + 1)
-        sums.view(-1).scatter_add_(0, pairs, self.weigh(other.weigh(weights)))
-        return sums[:-1, :-1]
+        sums = _sums_by(pairs, self.weigh(other.weigh(weights))[None], (self.width + 1) * (other.width + 1))
+        return sums.view(self.width + 1, -1)[:-1, :-1]
 
     def dense(self) -> Tensor:
         matrix = self.codes.new_zeros(self.width + 1, len(self.codes), dtype=torch.float64)
@@ -116,13 +56,68 @@ class Codes:
     def select(self, columns: Tensor) -> "Codes":
         renumbered = self.codes.new_full((self.width + 1,), len(columns))
         renumbered[columns] = torch.arange(len(columns), device=columns.device)
-        return Codes(renumbered.gather(0, self.codes), len(columns), self.values)
+        return Codes(renumbered.take(self.codes), len(columns), self.values)
 
     def map(self, function: Elementwise) -> "Codes":
         return self if self.values is None else Codes(self.codes, self.width, function(self.values))
 
     def weigh(self, per_row: Tensor) -> Tensor:
         return per_row if self.values is None else per_row * self.values
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Category columns read in one pass: each row has a single code for its combination of their levels."""
+
+    parts: tuple[Codes, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    def times(self, coefficients: Tensor) -> Tensor:
+        table = coefficients.new_zeros(1, coefficients.shape[1])
+        for own in coefficients.split([part.width for part in self.parts]):
+            table = (table[:, None] + torch.nn.functional.pad(own, (0, 0, 0, 1))).flatten(0, 1)
+        return self._joint.times(table)
+
+    def transposed_times(self, per_row: Tensor) -> Tensor:
+        sums, margins = self._joint.transposed_times(per_row).T, []
+        for part in self.parts:
+            sums = sums.reshape(len(per_row), part.width + 1, -1)
+            margins.append(sums.sum(2)[:, :-1])
+            sums = sums.sum(1)
+        return torch.cat(margins, 1).T
+
+    squares = transposed_times
+
+    def gram(self, weights: Tensor) -> Tensor:
+        """From the table of combinations, which is far shorter than the rows."""
+        totals = self._joint.transposed_times(weights[None])[:, 0]
+        axes = torch.meshgrid(
+            *(torch.arange(part.width + 1, device=totals.device) for part in self.parts), indexing="ij"
+        )
+        parts = [Codes(axis.flatten(), part.width) for axis, part in zip(axes, self.parts, strict=True)]
+        return crossed(parts, parts, totals)
+
+    def dense(self) -> Tensor:
+        return torch.cat([part.dense() for part in self.parts])
+
+    def take(self, rows: Rows) -> "Bundle":
+        return Bundle(tuple(part.take(rows) for part in self.parts))
+
+    def select(self, columns: Tensor) -> "Bundle":
+        return Bundle(tuple(selected(self.parts, columns)))
+
+    def map(self, function: Elementwise) -> "Bundle":
+        return self
+
+    @cached_property
+    def _joint(self) -> Codes:
+        codes = self.parts[0].codes
+        for part in self.parts[1:]:
+            codes = part.codes.add(codes, alpha=part.width + 1)
+        return Codes(codes, math.prod(part.width + 1 for part in self.parts))
 
 
 @dataclass(frozen=True)
@@ -180,23 +175,48 @@ class Sparse:
         return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, check_invariants=False)
 
 
-def _lanes(values: Tensor) -> int:
-    """BLAS runs a thin product on one core, but the members of a batch on one each."""
-    return 1 if values.is_cuda or values.numel() < _LARGE else min(torch.get_num_threads(), values.shape[1])
-
-
-def _side_by_side(values: Tensor, lanes: int) -> tuple[Tensor, Tensor]:
-    """Views of the table's rows as (lanes, columns, rows each), and of the few left over."""
-    whole = values.shape[1] // lanes * lanes
-    return values[:, :whole].unflatten(1, (lanes, -1)).transpose(0, 1), values[:, whole:]
-
-
-def _all_equal(values: Tensor) -> bool:
-    return bool(values[0] == values[-1] == values[len(values) // 2]) and bool(values.min() == values.max())
+def _sums_by(codes: Tensor, per_row: Tensor, size: int) -> Tensor:
+    return per_row.new_zeros(len(per_row), size).scatter_add_(1, codes.expand(len(per_row), -1), per_row)
 
 
 def _product(matrix: Tensor, right: Tensor) -> Tensor:
     return (matrix @ right[:, 0].contiguous())[:, None] if right.shape[1] == 1 else matrix @ right.contiguous()
 
 
-Block = Dense | Codes | Sparse
+Block = Dense | Codes | Bundle | Sparse
+Same = TypeVar("Same", Block, Codes)
+
+
+def selected(blocks: Sequence[Same], columns: Tensor) -> list[Same]:
+    """The blocks, less the columns that are not among the ascending `columns`."""
+    kept, start = [], 0
+    for block in blocks:
+        own = columns[(columns >= start) & (columns < start + block.width)] - start
+        start += block.width
+        if len(own):
+            kept.append(block if len(own) == block.width else block.select(own))
+    return kept
+
+
+def crossed(left: Sequence[Codes], right: Sequence[Codes], weights: Tensor) -> Tensor:
+    return torch.cat([torch.cat([one.cross(other, weights) for other in right], 1) for one in left])
+
+
+def bundled(blocks: Sequence[Block], rows: int) -> tuple[Block, ...]:
+    """Joins neighbouring category columns while their table of combinations stays small."""
+    result: list[Block] = []
+    for block in blocks:
+        parts = _plain_codes(result[-1]) + _plain_codes(block) if result and _plain_codes(block) else ()
+        if len(parts) > len(_plain_codes(block)) and math.prod(part.width + 1 for part in parts) <= min(
+            rows / 8, 2**16
+        ):
+            result[-1] = Bundle(parts)
+        else:
+            result.append(block)
+    return tuple(result)
+
+
+def _plain_codes(block: Block) -> tuple[Codes, ...]:
+    if isinstance(block, Bundle):
+        return block.parts
+    return (block,) if isinstance(block, Codes) and block.values is None else ()

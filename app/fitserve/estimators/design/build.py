@@ -4,7 +4,8 @@ import torch
 
 from fitserve.data.features import Features
 from fitserve.estimators.base import Run
-from fitserve.estimators.design.blocks import Block, Codes, Dense, Sparse
+from fitserve.estimators.design.blocks import Block, Codes, Sparse
+from fitserve.estimators.design.dense import Dense
 from fitserve.estimators.design.terms import Terms
 
 

@@ -36,7 +36,7 @@ class LinearMap(Struct, dict=True):
         if terms.rules:
             return terms.derived(features).T @ table[1:] + table[0]
         intercept, slopes, main_starts = self._main_effects
-        result = features.numbers.T.dot(slopes)
+        result = (slopes @ features.numbers).T
         result += intercept
         if len(main_starts):
             result += np.add.reduce(table.take(features.codes + main_starts, 0))
@@ -69,7 +69,7 @@ class LinearMap(Struct, dict=True):
     def _main_effects(self) -> tuple[Array, Array, Array]:
         mains = sum(len(factor.parts) == 1 for factor in self.terms.factors)
         starts = np.array(self.terms.starts[:mains], np.intp)[:, None]
-        return self.coefficients[0], self.coefficients[self.terms.numbers], starts
+        return self.coefficients[0], np.ascontiguousarray(self.coefficients[self.terms.numbers].T), starts
 
 
 def term_rows(

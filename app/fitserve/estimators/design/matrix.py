@@ -7,7 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from fitserve.estimators.design.blocks import Block, Codes, Dense, Elementwise, Rows, Sparse
+from fitserve.estimators.design.blocks import Block, Bundle, Codes, Sparse, bundled, crossed, selected
+from fitserve.estimators.design.dense import Dense, Elementwise, Rows
 
 _CHUNK_CELLS = 2**18  # A piece this size stays in the processor's cache.
 _SMALL_CELLS = 2**17
@@ -42,13 +43,9 @@ class Design:
     @property
     def entries_per_row(self) -> float:
         def entries(block: Block) -> float:
-            return (
-                block.matrix.nnz / self.rows
-                if isinstance(block, Sparse)
-                else 1
-                if isinstance(block, Codes)
-                else block.width
-            )
+            if isinstance(block, Sparse):
+                return block.matrix.nnz / self.rows
+            return block.width if isinstance(block, Dense) else len(block.parts) if isinstance(block, Bundle) else 1
 
         return sum(map(entries, self.blocks))
 
@@ -97,8 +94,8 @@ class Design:
         """(columns, rows), for a few rows."""
         return torch.cat([block.dense() for block in self.blocks]) / self.scales[:, None]
 
-    def chunks(self, at_least: int = 256, width: int | None = None) -> Iterator[slice]:
-        return _chunks(self.rows, width or self.width, at_least)
+    def chunks(self, at_least: int = 256) -> Iterator[slice]:
+        return _chunks(self.rows, self.width, at_least)
 
     def take(self, rows: Rows) -> "Design":
         """The weights are not scaled up again."""
@@ -108,13 +105,7 @@ class Design:
         """`columns` are ascending."""
         if len(columns) == self.width:
             return self
-        blocks, start = [], 0
-        for block in self.blocks:
-            own = columns[(columns >= start) & (columns < start + block.width)] - start
-            start += block.width
-            if len(own):
-                blocks.append(block if len(own) == block.width else block.select(own))
-        return Design(tuple(blocks), self.weights, self.scales[columns], self.moments[columns])
+        return Design(tuple(selected(self.blocks, columns)), self.weights, self.scales[columns], self.moments[columns])
 
     def rescaled(self, by: Tensor) -> "Design":
         return replace(self, scales=self.scales * by, moments=self.moments / by.square())
@@ -126,10 +117,10 @@ class Design:
         """For a function such as abs, which commutes with scaling and keeps 0 and 1."""
         return replace(self, blocks=tuple(block.map(function) for block in self.blocks))
 
-    def merged_if_small(self) -> "Design":
-        """On a small table the number of calls is the cost, and one block takes the fewest."""
+    def packed(self) -> "Design":
+        """In the fewest blocks. On a small table the number of calls is the cost, so there it is one."""
         if self.rows * self.width > _SMALL_CELLS or len(self.blocks) < 2:
-            return self
+            return replace(self, blocks=bundled(self.blocks, self.rows))
         return replace(self, blocks=(Dense(torch.cat([block.dense() for block in self.blocks])),))
 
     @cached_property
@@ -171,10 +162,11 @@ class Design:
 
 def _cross(left: Block, right: Block, weights: Tensor) -> Tensor:
     """left' diag(weights) right."""
-    if isinstance(left, Dense) and left is right:
+    if isinstance(left, Dense | Bundle) and left is right:
         return left.gram(weights)
-    if isinstance(left, Codes) and isinstance(right, Codes):
-        return left.squares(weights[None])[:, 0].diag() if left is right else left.cross(right, weights)
+    if isinstance(left, Codes | Bundle) and isinstance(right, Codes | Bundle):
+        one, other = (block.parts if isinstance(block, Bundle) else [block] for block in (left, right))
+        return crossed(one, other, weights)
     if (not isinstance(left, Dense), left.width) < (not isinstance(right, Dense), right.width):
         return _cross(right, left, weights).T
     if right.width * len(weights) <= _CHUNK_CELLS or right.width == 1:

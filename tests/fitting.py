@@ -1,0 +1,102 @@
+"""Fits in this process, from the same JSON that a request would carry."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import torch
+
+from fitserve.data.readers.body import Body
+from fitserve.data.readers.json import read_json
+from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.upload import Upload, read_file
+from fitserve.data.table import Table
+from fitserve.estimators.base import Run
+from fitserve.model.model import Model
+from fitserve.model.spec import FitSpec, validated
+from fitserve.model.training import train
+from fitserve.model.version import Version
+from fitserve.settings import Settings
+
+LIMITS = Limits.of(Settings())
+
+
+def encoded(body):
+    return msgspec.json.encode(body, enc_hook=lambda value: value.tolist())
+
+
+def table_of(data, media_type="text/csv", **options):
+    """From columns, rows, or the text or bytes of a file."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | bytes):
+        content = data.encode() if isinstance(data, str) else data
+        return read_file(Upload(Body(None, content), media_type, **options), LIMITS)
+    return read_json(encoded({"rows" if isinstance(data, list) else "columns": data}), LIMITS)[1]
+
+
+def subset(columns, rows):
+    return {name: [values[row] for row in rows] for name, values in columns.items()}
+
+
+@dataclass
+class Fit:
+    model: Model
+    version: Version
+
+    @property
+    def summary(self):
+        return self.model.summary(slice(None))
+
+    @property
+    def warnings(self):
+        return {notice.code for notice in self.version.warnings}
+
+    @property
+    def inputs(self):
+        return {each.name: each.type for each in self.version.inputs}
+
+    def terms(self, field="estimate"):
+        return {term["term"]: term[field] for term in self.summary["terms"]}
+
+    def values(self, field="estimate"):
+        return np.array([term[field] for term in self.summary["terms"]], float)
+
+    def predict(self, data, notices=None):
+        return self.model.predict(table_of(data), [] if notices is None else notices)
+
+    def score(self, data):
+        return self.model.score(table_of(data), [])[1]
+
+
+def fit(data, kind="auto", on="cpu", **fields):
+    """Whatever is no field of the fit is an option of the estimator."""
+    options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
+    spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
+    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed)))
+
+
+def sample(rows=300, seed=0):
+    """Columns in mixed units, and a linear predictor of about unit size."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(size=rows), rng.normal(size=rows)
+    group = rng.choice(["north", "south", "west"], rows)
+    columns = {"a": 5000 + 300 * a, "b": (b + a / 2) / 1000, "group": group}
+    return columns, 0.5 * a - 0.4 * b + 0.5 * (group == "south"), rng
+
+
+def labelled(classes=2, rows=300, seed=0):
+    columns, eta, rng = sample(rows, seed)
+    scores = np.outer(eta, np.linspace(-1, 1, classes)) + rng.gumbel(size=(rows, classes))
+    return columns | {"y": scores.argmax(1)}
+
+
+def measured(rows=300, seed=0):
+    columns, eta, rng = sample(rows, seed)
+    return columns | {"y": 10 + eta + rng.normal(size=rows)}
+
+
+def matrix(columns, drop_first=True):
+    """The design of `sample`'s columns, with no intercept."""
+    levels = ["north", "south", "west"][drop_first:]
+    return np.column_stack([columns["a"], columns["b"], *(np.asarray(columns["group"]) == level for level in levels)])

@@ -1,0 +1,62 @@
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import pytest
+
+from fitserve.errors import CorruptStore, NotFound
+from fitserve.store import model_files
+from fitserve.store.files import Layout
+from fitserve.store.models import ModelStore
+from fitting import fit, measured
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ModelStore(Layout(tmp_path))
+
+
+def publish(store, job, name="m"):
+    fitted = fit(measured(20), "linear")
+    return store.publish(name, fitted.model, deepcopy(fitted.version), job).version
+
+
+def test_a_job_that_runs_twice_publishes_once(store):
+    assert [publish(store, job) for job in ("a", "b", "a")] == [1, 2, 1]
+
+
+def test_concurrent_fits_get_distinct_versions(store):
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(lambda job: publish(store, str(job)), range(8))) == list(range(1, 9))
+
+
+def test_a_write_that_fails_leaves_nothing(store, tmp_path, monkeypatch):
+    def half(folder, *_):
+        folder.mkdir()
+        (folder / model_files.WEIGHTS).write_bytes(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(model_files, "write_version", half)
+    with pytest.raises(OSError, match="disk full"):
+        publish(store, "a")
+    with pytest.raises(NotFound):
+        store.resolve("m")
+    assert not list(tmp_path.rglob(model_files.WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        (model_files.WEIGHTS, lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
+        (model_files.MANIFEST, lambda content: content.replace(b"south", b"sOuth"), "checksum"),
+        (model_files.MANIFEST, lambda content: content[:100], "damaged"),
+        (model_files.MANIFEST, lambda content: content.replace(b'"format":1', b'"format":99'), "upgrade"),
+    ],
+)
+def test_damage_is_an_error_for_that_version_alone(store, tmp_path, file, damage, message):
+    publish(store, "a")
+    path = tmp_path / "m/1" / file
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(CorruptStore, match=message):
+        store.load(store.resolve("m@1"))
+    assert publish(store, "b") == 2
+    assert store.load(store.resolve("m"))[0].target.name == "y"
