@@ -10,6 +10,7 @@ NoticeCode = Literal[
     "collinear",
     "column_ignored",
     "column_renamed",
+    "diverged",
     "no_known_words",
     "no_standard_errors",
     "not_converged",

@@ -22,6 +22,6 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], rows: int)
         return list(pool.map(work, items))
 
 
-def first(mask: Array) -> int | None:
+def first(mask: Any) -> int | None:
     """The index of the first true entry."""
     return int(mask.argmax()) if mask.any() else None

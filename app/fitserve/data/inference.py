@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
+from fitserve.data.cells import depth, nested_cells
+from fitserve.data.dates import read_dates
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.numbers import Reading, looks_like_codes, numbers_of, plain_numbers, read_levels, read_numbers
+from fitserve.data.pictures import SIGNATURES
 from fitserve.data.table import Column, Decimal
 from fitserve.data.types import TypeName
 from fitserve.data.words import rough_words
@@ -47,6 +50,8 @@ class Typed:
 def infer(column: Column) -> Typed:
     if pa.types.is_boolean(column.cells.type):
         return Typed(column, "category")
+    if nested := _nested_type(column):
+        return Typed(column, nested)
     if column.numbers is not None or not column.holds_text:
         return Typed(column, "category" if plain_numbers(column) is None else "number")
     typed = _infer_from_text(column)
@@ -56,6 +61,36 @@ def infer(column: Column) -> Typed:
         )
         return replace(typed, notice=Notice("type_inferred", detail, column.name))
     return typed
+
+
+def _nested_type(column: Column) -> TypeName | None:
+    """Judged by the first cells; the encoder then holds every row to it."""
+    if column.numbers is not None or not (column.holds_text or pa.types.is_nested(column.cells.type)):
+        return None
+    head = column.cells.slice(0, 50).drop_null()
+    head = head if len(head) else column.cells.drop_null().slice(0, 50)
+    if not len(head) or (column.holds_text and not head[0].as_py().startswith(("[", *SIGNATURES))):
+        return None
+    cells = nested_cells(replace(column, cells=head))
+    if all(isinstance(cell, str) for cell in cells):
+        return "image" if cells[0].startswith(SIGNATURES) else None
+    if not all(isinstance(cell, list) for cell in cells):
+        return None
+    deepest = max(map(depth, cells))
+    numbers = all(isinstance(value, int | float | None) for cell in cells for value in cell)
+    return "image" if deepest > 2 else "vector" if numbers and len(set(map(len, cells))) == 1 else "sequence"
+
+
+def _are_dates(levels: Levels, sample: pa.Array) -> bool:
+    """A stray value does not make a category of a date column either."""
+    if not pc.any(pc.match_substring_regex(sample, r"^.{0,12}\d[^\d]{1,12}\d\d.{0,30}$|^[A-Za-z]+\W+\d{4}$")).as_py():
+        return False
+    reading = read_dates(Levels(sample, levels.codes))
+    # Eight digits alone may be a code, and 1.2.10 a version.
+    dates = reading.readable & ~pc.match_substring_regex(sample, r"^\d+$|^\d\.\d+\.\d\d$").to_numpy(
+        zero_copy_only=False
+    )
+    return bool(dates.any() and dates.sum() >= 0.8 * (~reading.missing).sum())
 
 
 def _infer_from_text(column: Column) -> Typed:
@@ -69,6 +104,8 @@ def _infer_from_text(column: Column) -> Typed:
         reading = read_levels(column, levels)
         if not looks_like_codes(levels.values) and (typed := _as_numbers(column, reading)):
             return typed
+    if _are_dates(levels, sample):
+        return Typed(column, "date", levels)
     return Typed(column, "text" if _is_free_text(levels, sample) else "category", levels)
 
 
@@ -108,6 +145,8 @@ def is_identifier(typed: Typed) -> bool:
         if len(values) < 3 or (values % 1 != 0).any():
             return False
         return len(np.unique(values)) == len(values)
+    if typed.type != "category":
+        return False
     levels = typed.levels()
     present = int((levels.codes >= 0).sum())
-    return typed.type == "category" and len(levels.values) == present and present >= (3 if named else 20)
+    return len(levels.values) == present and present >= (3 if named else 20)

@@ -53,6 +53,10 @@ def _numbers(typed: Typed) -> tuple[Column, ColumnProfile]:
 
 
 def _labels(typed: Typed) -> tuple[Column, ColumnProfile]:
+    if typed.type in ("image", "vector", "sequence"):
+        cells = typed.column.cells
+        examples = [str(cell)[:80] for cell in cells.slice(0, _EXAMPLES).drop_null().to_pylist()]
+        return typed.column, ColumnProfile(typed.column.name, typed.type, cells.null_count, examples)
     column, levels = typed.column, typed.levels()
     examples = [text[:80] for text in replace(levels, values=levels.values[:_EXAMPLES]).spellings()]
     missing = levels.codes < 0

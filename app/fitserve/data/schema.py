@@ -1,8 +1,9 @@
 """A model's input columns: decided at fit, then applied to every request."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,28 @@ import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.arrays import Array, first, in_threads
-from fitserve.data.encoders.base import Useless
-from fitserve.data.encoders.category import CategoryEncoder, learn_category
-from fitserve.data.encoders.number import NumberEncoder, learn_number
-from fitserve.data.encoders.text import TextEncoder, learn_text
+from fitserve.data.encoders.category import CategoryEncoder
+from fitserve.data.encoders.derived import DateEncoder, Derived, OrdinalEncoder, VectorEncoder
+from fitserve.data.encoders.image import ImageEncoder
+from fitserve.data.encoders.number import NumberEncoder
+from fitserve.data.encoders.sequence import StepsEncoder, TokenEncoder
+from fitserve.data.encoders.text import TextEncoder
 from fitserve.data.features import Features
-from fitserve.data.inference import Typed, infer, is_identifier
 from fitserve.data.numbers import read_numbers, require_in_range
 from fitserve.data.table import Column, Table
-from fitserve.data.types import ColumnType, TypeName
 from fitserve.errors import InvalidValue, MissingColumn, Notice, quoted
 
-AnyEncoder = NumberEncoder | CategoryEncoder | TextEncoder
+AnyEncoder = (
+    NumberEncoder
+    | CategoryEncoder
+    | OrdinalEncoder
+    | DateEncoder
+    | VectorEncoder
+    | TextEncoder
+    | TokenEncoder
+    | StepsEncoder
+    | ImageEncoder
+)
 
 
 class Schema(Struct, dict=True):
@@ -31,20 +42,45 @@ class Schema(Struct, dict=True):
 
     @cached_property
     def numbers(self) -> list[NumberEncoder]:
-        return [encoder for encoder in self.encoders if isinstance(encoder, NumberEncoder)]
+        return self._of(NumberEncoder)
+
+    @cached_property
+    def derived(self) -> list[Derived]:
+        return self._of(Derived)
 
     @cached_property
     def categories(self) -> list[CategoryEncoder]:
-        return [encoder for encoder in self.encoders if isinstance(encoder, CategoryEncoder)]
+        return self._of(CategoryEncoder)
 
     @cached_property
     def texts(self) -> list[TextEncoder]:
-        return [encoder for encoder in self.encoders if isinstance(encoder, TextEncoder)]
+        return self._of(TextEncoder)
+
+    @cached_property
+    def sequences(self) -> list[TokenEncoder | StepsEncoder]:
+        return self._of(TokenEncoder | StepsEncoder)
+
+    @cached_property
+    def images(self) -> list[ImageEncoder]:
+        return self._of(ImageEncoder)
+
+    @cached_property
+    def number_terms(self) -> list[str]:
+        """The name of each row of `Features.numbers`."""
+        return [each.name for each in self.numbers] + [name for each in self.derived for name in each.term_names()]
+
+    @cached_property
+    def number_rows(self) -> dict[str, slice]:
+        """Which rows of `Features.numbers` a column gives."""
+        widths = {each.name: 1 for each in self.numbers} | {each.name: len(each.means) for each in self.derived}
+        return {
+            name: slice(end - widths[name], end) for name, end in zip(widths, accumulate(widths.values()), strict=True)
+        }
 
     @cached_property
     def means(self) -> Array:
-        """(number columns, 1): what was taken off `Features.numbers`."""
-        return np.array([encoder.mean for encoder in self.numbers])[:, None]
+        """(number terms, 1): what was taken off `Features.numbers`."""
+        return np.concatenate([[each.mean for each in self.numbers], *(each.means for each in self.derived)])[:, None]
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -52,19 +88,23 @@ class Schema(Struct, dict=True):
         return {encoder.name: encoder.type_name for encoder in self.encoders} | roles
 
     def encode(self, table: Table, notices: list[Notice]) -> Features:
-        numbers = np.empty((len(self.numbers), table.rows))
+        numbers = np.empty((len(self.means), table.rows))
         codes = np.empty((len(self.categories), table.rows), np.int32)
 
-        def fill(slot: tuple[NumberEncoder | CategoryEncoder, Array]) -> list[Notice]:
+        def fill(slot: tuple[Any, Array]) -> list[Notice]:
             found: list[Notice] = []
             slot[0].encode(self._column(table, slot[0]), slot[1], found)
             return found
 
-        slots: list[Any] = [*zip(self.numbers, numbers, strict=True), *zip(self.categories, codes, strict=True)]
+        def whole(encoders: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(encoder.encode(self._column(table, encoder), notices) for encoder in encoders)
+
+        slots: list[Any] = [*zip(self.numbers, numbers, strict=False), *zip(self.categories, codes, strict=True)]
+        slots += [(encoder, numbers[self.number_rows[encoder.name]]) for encoder in self.derived]
         for found in in_threads(fill, slots, table.rows):
             notices += found
-        texts = tuple(encoder.encode(self._column(table, encoder), notices) for encoder in self.texts)
-        return Features(numbers, codes, texts, self.offset_of(lambda name: required_numbers(table, name)))
+        offset = self.offset_of(lambda name: required_numbers(table, name))
+        return Features(numbers, codes, whole(self.texts), offset, whole(self.sequences), whole(self.images))
 
     def offset_of(self, read: Callable[[str], Array]) -> Array | None:
         offset = None if self.offset is None else read(self.offset)
@@ -75,6 +115,9 @@ class Schema(Struct, dict=True):
             raise InvalidValue(f"The exposure {quoted(self.exposure)} cannot be negative.", self.exposure, row)
         with np.errstate(divide="ignore"):
             return np.log(exposure) if offset is None else offset + np.log(exposure)
+
+    def _of(self, kind: Any) -> list[Any]:
+        return [encoder for encoder in self.encoders if isinstance(encoder, kind)]
 
     def _column(self, table: Table, encoder: AnyEncoder) -> Column:
         name, column = encoder.name, table.find(encoder.name)
@@ -99,63 +142,3 @@ def required_numbers(table: Table, name: str) -> Array:
         error = MissingColumn if row == column.absent_at else InvalidValue
         raise error(f"Column {quoted(name)} needs a number in every row.", name, row)
     return values
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Which columns to encode, and how."""
-
-    columns: Sequence[str]
-    chosen: bool  # The user named them, so none is set aside as an identifier.
-    types: Mapping[str, ColumnType]
-    defaults: Mapping[TypeName, ColumnType]  # What the estimator makes of an inferred type.
-
-
-def learn_schema(table: Table, plan: Plan, weights: Array | None, notices: list[Notice]) -> tuple[Schema, Features]:
-    typed = in_threads(lambda name: _typed(table.columns[name], plan), plan.columns, table.rows)
-    numbers = np.empty((sum(each.type == "number" for each in typed), table.rows))
-    codes = np.empty((sum(each.type == "category" for each in typed), table.rows), np.int32)
-    free = {"number": iter(numbers), "category": iter(codes)}
-    slots = [(each, next(free[each.type]) if each.type in free else None) for each in typed]
-    learned = in_threads(lambda slot: _learn(slot[0], slot[1], plan, weights), slots, table.rows)
-
-    def used(matrix: Array, kind: TypeName) -> Array:
-        """Closes the gaps that ignored columns left, in place."""
-        encoders = [result[0] for each, result in zip(typed, learned, strict=True) if each.type == kind]
-        rows = [row for row, encoder in enumerate(encoders) if encoder is not None]
-        for to, row in enumerate(rows):
-            if to != row:
-                matrix[to] = matrix[row]
-        return matrix[: len(rows)]
-
-    notices += [notice for *_, found in learned for notice in found]
-    texts = tuple(matrix for encoder, matrix, _ in learned if isinstance(encoder, TextEncoder))
-    schema = Schema([encoder for encoder, *_ in learned if encoder is not None])
-    return schema, Features(used(numbers, "number"), used(codes, "category"), texts)
-
-
-def _typed(column: Column, plan: Plan) -> Typed:
-    given = plan.types.get(column.name)
-    if given is not None and given.type != "number":
-        return Typed(column, given.type)
-    typed = infer(column)
-    if given is not None:
-        return replace(typed, type="number", notice=None)
-    return replace(typed, type=plan.defaults[typed.type].type) if typed.type in plan.defaults else typed
-
-
-def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> tuple[AnyEncoder | None, Any, list[Notice]]:
-    name = typed.column.name
-    options = plan.types.get(name)
-    notices = [typed.notice] if typed.notice else []
-    try:
-        if not plan.chosen and name not in plan.types and is_identifier(typed):
-            raise Useless("looks like a row number or an identifier; name it in features or types to use it")
-        if typed.type == "number":
-            return learn_number(typed, weights, out, notices), None, notices
-        if typed.type == "category":
-            return learn_category(typed, options.reference if options else None, weights, out, notices), None, notices
-        usual = plan.defaults["text"]
-        return *learn_text(typed.column, options.over(usual) if options else usual, weights), notices
-    except Useless as reason:
-        return None, None, [Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
+from fitserve.data.generated import Generated, learn_generated, references_of
 from fitserve.data.inference import Typed, infer
 from fitserve.data.levels import Label, Levels, Matcher, distinct, spelling
 from fitserve.data.numbers import is_missing_word, read_numbers, require_in_range
@@ -17,7 +18,7 @@ from fitserve.data.table import Column, Decimal, folded
 from fitserve.data.types import TypeName
 from fitserve.errors import InvalidRequest, InvalidTarget, Notice, counted, listed, quoted
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "generation"]
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 10
@@ -30,6 +31,7 @@ class Target(Struct, dict=True):
     classes: list[Any] | None = None
     positive: int | None = None  # An index into two classes.
     decimal: Decimal | None = None
+    generated: Generated | None = None
 
     @cached_property
     def labels(self) -> Array:
@@ -40,7 +42,9 @@ class Target(Struct, dict=True):
         return Matcher([spelling(label) for label in self.classes or []])
 
     def encode(self, column: Column) -> Array:
-        """Numbers, or class indices with an unknown class after the last; NaN where missing."""
+        """Numbers, or class indices with an unknown class after the last; NaN where missing. Or references."""
+        if self.generated is not None:
+            return references_of(column)
         if self.classes is None:
             values = read_numbers(column, self.decimal)
             require_in_range(self.name, values)
@@ -99,6 +103,12 @@ class TargetColumn:
             detail = f"The target {quoted(name)} holds labels such as {example}; this kind predicts a number."
             raise InvalidTarget(f"{detail} Use a classifier, such as logistic or softmax.", name)
         return Target(name, "regression", decimal=self.typed.decimal), self.numbers
+
+    def for_generation(self) -> tuple[Target, Array]:
+        name, references = self.column.name, references_of(self.column)
+        return Target(
+            name, "generation", generated=learn_generated(name, references, self.given == "sequence")
+        ), references
 
     def for_classification(self, notices: list[Notice]) -> tuple[list[Label], Array]:
         """The sorted labels, and each row's index among them; NaN where it has none."""

@@ -2,17 +2,23 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from fitserve.data.levels import Label
+from fitserve.data.levels import Label, spelling
 
-TypeName = Literal["number", "category", "text"]
+TypeName = Literal["number", "category", "ordinal", "date", "text", "vector", "sequence", "image"]
 Weighting = Literal["tfidf", "count", "binary"]
+Kernel = Annotated[
+    list[Annotated[list[Annotated[float, Field(ge=-1e3, le=1e3)]], Field(min_length=1, max_length=15)]],
+    Field(min_length=1, max_length=15),
+]
 
 _OPTIONS: dict[TypeName, set[str]] = {
-    "number": set(),
     "category": {"reference"},
+    "ordinal": {"levels"},
+    "date": {"order"},
     "text": {"ngrams", "char_ngrams", "weighting", "max_terms"},
+    "image": {"size", "filters"},
 }
 
 
@@ -25,15 +31,36 @@ class Strict(BaseModel):
 class ColumnType(Strict):
     type: TypeName
     reference: Label | None = Field(None, description="category: the level that the others are compared with.")
+    levels: list[Label] | None = Field(None, min_length=2, description="ordinal: every level, from the lowest.")
+    order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="date: where the values cannot show it.")
     ngrams: int | None = Field(None, ge=1, le=4, description="text: the longest run of words.")
     char_ngrams: bool | None = Field(None, description="text: add runs of 2 to 5 characters within words.")
     weighting: Weighting | None = Field(None, description="text: what a term's count becomes.")
     max_terms: int | None = Field(None, ge=1, le=5_000_000, description="text: keep the commonest terms only.")
+    size: int | None = Field(None, ge=8, le=256, description="image: the longer side, in pixels, to scale to.")
+    filters: list[Literal["sharpen", "blur", "edges"] | Kernel] | None = Field(
+        None, max_length=5, description="image: convolutions to apply in turn."
+    )
+
+    @field_validator("filters", mode="before")
+    @classmethod
+    def _one_filter_needs_no_list(cls, value: Any) -> Any:
+        kernel = (
+            isinstance(value, list)
+            and value
+            and isinstance(value[0], list)
+            and not isinstance((value[0] or [0])[0], list)
+        )
+        return [value] if kernel or isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _options_suit_the_type(self) -> Self:
-        if foreign := self.model_dump(exclude_none=True).keys() - _OPTIONS[self.type] - {"type"}:
-            raise ValueError(f"a {self.type} column has no option {min(foreign)!r}")
+        if foreign := self.model_dump(exclude_none=True).keys() - _OPTIONS.get(self.type, set()) - {"type"}:
+            raise ValueError(f"the type {self.type} has no option {min(foreign)!r}")
+        if self.type == "ordinal" and (not self.levels or len(set(map(spelling, self.levels))) < len(self.levels)):
+            raise ValueError('an ordinal needs "levels": each level once, from the lowest')
+        if any(len(set(map(len, each))) > 1 for each in self.filters or () if not isinstance(each, str)):
+            raise ValueError("a kernel's rows must be of one length")
         return self
 
     def over(self, defaults: "ColumnType") -> "ColumnType":

@@ -11,11 +11,11 @@ import regex
 from fitserve.data.arrays import Array
 from fitserve.data.table import folded
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_CHARACTER = regex.compile(rf"{_UNSPACED}\p{{M}}*")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_CHARACTER = regex.compile(rf"{UNSPACED}\p{{M}}*")
 # \w keeps combining marks. Currency signs and emoji say as much as words do.
-_TOKEN = regex.compile(rf"((?:[{_UNSPACED}&&\w]\p{{M}}*)+)|([\w--{_UNSPACED}]+|[\p{{Sc}}\p{{So}}])", regex.V1)
-_ROUGH_WORD = regex.compile(rf"(?:{_UNSPACED}\p{{M}}*){{1,2}}|[\S--{_UNSPACED}]+", regex.V1)
+_TOKEN = regex.compile(rf"((?:[{UNSPACED}&&\w]\p{{M}}*)+)|([\w--{UNSPACED}]+|[\p{{Sc}}\p{{So}}])", regex.V1)
+_ROUGH_WORD = regex.compile(rf"(?:{UNSPACED}\p{{M}}*){{1,2}}|[\S--{UNSPACED}]+", regex.V1)
 
 
 @dataclass(frozen=True)

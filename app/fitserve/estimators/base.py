@@ -1,6 +1,6 @@
 """What a kind of model is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -11,12 +11,14 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
+from fitserve.data.learning import Appetite
 from fitserve.data.schema import Schema
+from fitserve.data.table import Table
 from fitserve.data.target import Target, TargetColumn, Task
-from fitserve.data.types import ColumnType, Strict, TypeName
+from fitserve.data.types import ColumnType, Strict
 from fitserve.errors import Notice
 
-WORDS_COUNTED = ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count")
+WORDS_COUNTED = Appetite(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count"))
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Training:
     y: Array  # Numbers, or class indices.
     weights: Array | None  # All positive.
     interactions: list[list[str]]
+    validation: float | None = None  # The share to hold out, for a kind that does so itself.
+    seconds_spent: float = 0.0  # On encoding.
 
     @property
     def rows(self) -> int:
@@ -50,12 +54,24 @@ class Training:
         return np.full(self.rows, 1 / self.rows) if self.weights is None else self.weights / self.total_weight
 
 
+class Checkpoints:
+    """Where a long fit leaves its state for a retry to find. This one keeps nothing."""
+
+    def save(self, arrays: dict[str, Array]) -> None:
+        pass
+
+    def load(self) -> dict[str, Array]:
+        return {}
+
+
 @dataclass(frozen=True)
 class Run:
     device: torch.device
     seed: int = 0
     progress: Callable[[dict[str, Any]], None] = lambda _: None  # Raises once the job is cancelled.
     notices: list[Notice] = field(default_factory=list)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    side_table: Table | None = None  # The estimator's `side_dataset`.
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
@@ -71,10 +87,13 @@ class FitReport(Struct, kw_only=True):
     objective: float | None = None
     gradient_norm: float | None = None
     duality_gap: float | None = None
+    resumed: bool = False
 
 
 class Predictor(Struct, tag_field="form", dict=True):
     """A fitted model. Its fields are what is stored: JSON values and arrays."""
+
+    slow: ClassVar[bool] = False  # Even one row is worth a thread.
 
     def outputs(self, features: Features) -> Array:
         """(rows,) numbers, or (rows, classes) probabilities."""
@@ -93,7 +112,7 @@ class Fitted:
     predictor: Predictor
     estimator: "Estimator"  # With every option as it was resolved.
     report: FitReport
-    outputs: Array | None = None  # For the training rows, if they are at hand.
+    seen: tuple[Array | slice, Array] | None = None  # Training rows and their outputs, if they are at hand.
     held_out: tuple[Array, Array] | None = None  # Rows, and their outputs from fits that did not see them.
 
 
@@ -104,14 +123,21 @@ class Estimator(Strict):
 
     predictor: ClassVar[type[Predictor]]
     tasks: ClassVar[tuple[Task, ...]] = ("classification",)
+    appetite: ClassVar[Appetite] = Appetite()
     takes_offset: ClassVar[bool] = False
+    holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
 
     def task(self, target: TargetColumn, notices: list[Notice]) -> Task:
         """The task when the request names none."""
         return self.tasks[0] if len(self.tasks) == 1 else target.natural_task(notices)
 
-    def column_defaults(self) -> Mapping[TypeName, ColumnType]:
-        return {"text": ColumnType(type="text", ngrams=2, weighting="tfidf")}
+    def appetite_for_columns(self) -> Appetite:
+        return self.appetite
+
+    @property
+    def side_dataset(self) -> str | None:
+        """The id of a dataset that the fit needs beside its own."""
+        return None
 
     def fit(self, data: Training, run: Run) -> Fitted:
         raise NotImplementedError

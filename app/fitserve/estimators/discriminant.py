@@ -11,9 +11,10 @@ from torch import Tensor
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.folds import hold_out
+from fitserve.data.learning import Appetite
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
-from fitserve.data.types import ColumnType, TypeName
+from fitserve.data.types import ColumnType
 from fitserve.errors import InvalidRequest, Notice, TooLarge, listed
 from fitserve.estimators.base import Estimator, FitReport, Fitted, Predictor, Run, Training, softmax_rows
 from fitserve.estimators.design.build import blocks_of
@@ -204,9 +205,7 @@ class Qda(_Discriminant):
     """Quadratic discriminant analysis: normal classes, each with its own covariance."""
 
     kind: Literal["qda"] = "qda"
-
-    def column_defaults(self) -> dict[TypeName, ColumnType]:
-        return {"text": ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="tfidf", max_terms=500)}
+    appetite = Appetite(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="tfidf", max_terms=500))
 
     def _predictor(self, classes: Classes, shrinkage: float, schema: Schema) -> DiscriminantPredictor:
         design, means = classes.design, classes.means

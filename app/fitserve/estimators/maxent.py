@@ -9,9 +9,10 @@ from pydantic import Field
 
 from fitserve.data.encoders.category import CategoryEncoder
 from fitserve.data.encoders.number import NumberEncoder
+from fitserve.data.encoders.text import TextEncoder
 from fitserve.data.levels import Label, spelling
 from fitserve.data.schema import Schema
-from fitserve.data.types import ColumnType, Strict, TypeName
+from fitserve.data.types import Strict
 from fitserve.data.words import words_of
 from fitserve.errors import InvalidRequest, listed, quoted, suggestion
 from fitserve.estimators.base import WORDS_COUNTED, Fitted, Run, Training
@@ -37,9 +38,7 @@ class Maxent(ConvexOptions):
     kind: Literal["maxent"] = "maxent"
     feature_functions: list[FeatureFunction] | None = Field(None, min_length=1, max_length=2000)
     predictor = ConvexPredictor
-
-    def column_defaults(self) -> Mapping[TypeName, ColumnType]:
-        return {"text": WORDS_COUNTED}
+    appetite = WORDS_COUNTED
 
     def fit(self, data: Training, run: Run) -> Fitted:
         loss = SoftmaxLoss(run.tensor(data.y), data.classes, reference=False)
@@ -87,6 +86,8 @@ def _rule(when: Mapping[str, Label], schema: Schema) -> Rule:
             if isinstance(value, str) or abs(value) > 1e100:
                 raise InvalidRequest(f"{quoted(name)} holds numbers, so it never equals {quoted(value)}.", name)
             rule.numbers.append((index, value - encoder.mean))
+        elif not isinstance(encoder, TextEncoder):
+            raise InvalidRequest(f"A feature function cannot test {quoted(name)}, of type {encoder.type_name}.", name)
         else:
             words, known = words_of(spelling(value)), encoder.term_names()
             if not words or any(word not in known for word in words):

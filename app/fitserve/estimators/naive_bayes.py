@@ -1,6 +1,5 @@
 """Naive Bayes. Every variant's log likelihood is linear in the values and their squares, so one map serves all."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,9 +10,9 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array, first
 from fitserve.data.features import Features
+from fitserve.data.learning import Appetite
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
-from fitserve.data.types import ColumnType, TypeName
 from fitserve.errors import InvalidRequest, InvalidValue, quoted
 from fitserve.estimators.base import WORDS_COUNTED, Estimator, FitReport, Fitted, Predictor, Run, Training, softmax_rows
 from fitserve.estimators.design.build import blocks_of
@@ -69,9 +68,8 @@ class NaiveBayes(Estimator):
     prior_alpha: float = Field(0, ge=0, le=1e100, description="Added to each class's count, for its prior.")
     predictor = BayesPredictor
 
-    def column_defaults(self) -> Mapping[TypeName, ColumnType]:
-        numbers: dict[TypeName, ColumnType] = {"number": ColumnType(type="category")}
-        return {"text": WORDS_COUNTED} | (numbers if self.variant == "categorical" else {})  # type: ignore[return-value]
+    def appetite_for_columns(self) -> Appetite:
+        return replace(WORDS_COUNTED, instead={"number": "category"} if self.variant == "categorical" else {})
 
     def fit(self, data: Training, run: Run) -> Fitted:
         self._require_suitable(data)
@@ -128,17 +126,15 @@ class NaiveBayes(Estimator):
     def _require_suitable(self, data: Training) -> None:
         if data.interactions:
             raise InvalidRequest("naive_bayes takes every column as independent, so it has no interactions.")
-        numbers = data.schema.numbers
+        numbers = data.schema.number_terms
         if self.variant == "categorical" and numbers:
-            detail = (
-                f"The categorical variant takes no number column; give {quoted(numbers[0].name)} the type category."
-            )
-            raise InvalidRequest(detail, numbers[0].name)
+            detail = f"The categorical variant takes no number column; give {quoted(numbers[0])} the type category."
+            raise InvalidRequest(detail, numbers[0])
         if self.variant in ("multinomial", "complement"):
-            for encoder, values in zip(numbers, data.features.numbers, strict=True):
-                if (row := first(values < -encoder.mean)) is not None:
-                    detail = f"The {self.variant} variant takes counts, and {quoted(encoder.name)} is negative here."
-                    raise InvalidValue(f'{detail} The variant "auto" takes any number.', encoder.name, row)
+            for name, values, mean in zip(numbers, data.features.numbers, data.schema.means, strict=True):
+                if (row := first(values < -mean)) is not None:
+                    detail = f"The {self.variant} variant takes counts, and {quoted(name)} is negative here."
+                    raise InvalidValue(f'{detail} The variant "auto" takes any number.', name, row)
 
 
 def _as_modelled(features: Features, variant: Variant, means: Array) -> Features:

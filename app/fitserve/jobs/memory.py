@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def tune_allocator() -> None:
@@ -13,4 +13,5 @@ def tune_allocator() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)
-        mallopt(_TRIM_THRESHOLD, 2**26)
+        mallopt(_TRIM_THRESHOLD, 2**28)
+        mallopt(_ARENA_MAX, 1)  # The arena of any other thread gives its pages back regardless.

@@ -41,14 +41,21 @@ class Runner:
             return Outcome(error=Failure("storage_error", f"The store cannot be used: {error.strerror}."))
         except Exception as error:
             if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-                return Outcome(error=TooLarge("The worker ran out of memory; use fewer rows or terms.").failure())
+                return Outcome(
+                    error=TooLarge(
+                        "The worker ran out of memory; use fewer rows or terms, or a smaller batch_size."
+                    ).failure()
+                )
             log.exception("Job %s failed", job_id)
             return Outcome(error=Failure("internal_error", "The fit hit a fault in fitserve; the worker's log has it."))
 
     def _fit(self, job_id: str, order: Order, progress: Progress) -> Version:
         spec = validated(FitSpec, order.spec)
-        run = Run(self._device(spec.device), spec.seed, lambda shown: progress(shown, False))
-        model, version = train(self.tables.input_table(order.input), spec, run)
+        (table, side_table), checkpoints = self.tables.input_tables(order.input), self.tables.checkpoints(order.input)
+        run = Run(
+            self._device(spec.device), spec.seed, lambda shown: progress(shown, False), [], checkpoints, side_table
+        )
+        model, version = train(table, spec, run)
         progress({"stage": "saving"}, True)
         return self.models.publish(order.name, model, version, job_id)
 

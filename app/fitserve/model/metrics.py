@@ -8,13 +8,17 @@ import numpy as np
 from fitserve.data.arrays import Array, in_threads
 from fitserve.data.target import Target
 from fitserve.estimators.base import Predictor
+from fitserve.model.bleu import generation_metrics
 
 Metrics = dict[str, Any]
 
+HEADLINE = {"classification": "accuracy", "regression": "r2", "generation": "bleu"}
 _LEAST_PROBABILITY = 1e-15  # One certain mistake would otherwise make the log loss infinite.
 
 
 def metrics_of(target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None) -> Metrics:
+    if target.generated is not None:
+        return generation_metrics(y, outputs, tokenised=target.generated.split == "spaces")
     with np.errstate(all="ignore"):
         if target.classes is not None:
             return _for_classes(y, outputs, weights, target.positive)

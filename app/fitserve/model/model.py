@@ -34,30 +34,34 @@ class Model(Struct, dict=True):
 
     def outputs(self, features: Features) -> Array:
         """(rows,) numbers, or (rows, classes) probabilities."""
-        if features.rows <= _CHUNK_ROWS:
+        if features.rows <= _CHUNK_ROWS or self.predictor.slow:
             outputs = self.predictor.outputs(features)
         else:
             chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, features.rows, _CHUNK_ROWS)]
             parts = in_threads(lambda rows: self.predictor.outputs(features.take(rows)).T, chunks, features.rows)
             outputs = np.concatenate(parts, axis=-1).T
-        if not math.isfinite(np.add.reduce(outputs, None)):
+        if self.target.generated is None and not math.isfinite(np.add.reduce(outputs, None)):
             row = first(~np.isfinite(outputs.reshape(features.rows, -1).sum(1)))
             raise InvalidValue(
                 "The values lie so far from the training data that the prediction is not finite.", row=row
             )
         return outputs
 
-    def predict(self, table: Table, notices: list[Notice]) -> Array:
-        if not table.rows:
-            return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
+    def encode(self, table: Table, notices: list[Notice]) -> Features:
         if table.positional:
             known = {*self.schema.inputs, *self.ignored, "y"}
             if extra := [name for name in table.columns if name not in known]:
-                raise InvalidRequest(
+                detail = (
                     f"X has {listed(extra)}, which training did not; send the columns {listed(self.schema.inputs)}."
                 )
+                raise InvalidRequest(detail)
+        return self.schema.encode(table, notices)
+
+    def predict(self, table: Table, notices: list[Notice]) -> Array:
+        if not table.rows:
+            return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
         with table.locating():
-            return self.outputs(self.schema.encode(table, notices))
+            return self.outputs(self.encode(table, notices))
 
     def score(self, table: Table, notices: list[Notice]) -> tuple[int, Metrics]:
         """The rows that counted, and the metrics; weighted if the table has the column that training was."""

@@ -24,7 +24,7 @@ class Rows:
 def rows_that_count(
     table: Table, target: str, y: Array, weight: str | None, exposure: str | None, notices: list[Notice]
 ) -> Rows:
-    """`y` is NaN where the target is missing."""
+    """`y` is NaN, or None, where the target is missing."""
 
     def without(rows: Rows, dropped: Array, column: str, why: str) -> Rows:
         if not dropped.any():
@@ -39,7 +39,7 @@ def rows_that_count(
         )
         return rows.take(np.flatnonzero(~dropped))
 
-    rows = without(Rows(table, y, None), np.isnan(y), target, "no target")
+    rows = without(Rows(table, y, None), ~y.astype(bool) if y.dtype == object else np.isnan(y), target, "no target")
     if weight is not None:
         with rows.table.locating():
             weights = required_numbers(rows.table, weight)

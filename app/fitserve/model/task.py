@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitserve.data.schema import Plan
+from fitserve.data.learning import Plan
 from fitserve.data.table import Table
 from fitserve.data.target import Target, TargetColumn, class_target
 from fitserve.errors import InvalidRequest, Notice, quoted
@@ -32,10 +32,10 @@ def resolve(table: Table, spec: FitSpec, notices: list[Notice]) -> LearningTask:
     table = replace(table, columns={name: each for name, each in table.columns.items() if name in used})
     with table.locating():
         task = spec.task or spec.estimator.task(column, notices)
-        if task == "regression":
+        if task != "classification":
             if spec.positive is not None:
-                raise InvalidRequest("positive names a class, and this fit predicts a number.")
-            target, y = column.for_regression()
+                raise InvalidRequest(f"positive names a class, and the task is {task}.")
+            target, y = column.for_regression() if task == "regression" else column.for_generation()
         else:
             classes, y = column.for_classification(notices)
     rows = rows_that_count(table, spec.target, y, spec.weight, spec.exposure, notices)
@@ -80,4 +80,4 @@ def _plan(table: Table, spec: FitSpec) -> Plan:
     for parts in spec.interactions:
         if lacking := [name for name in parts if name not in columns]:
             raise InvalidRequest(f"An interaction names {quoted(lacking[0])}; add it to features.", lacking[0])
-    return Plan(columns, spec.features is not None, spec.types, spec.estimator.column_defaults())
+    return Plan(columns, spec.features is not None, spec.types, spec.estimator.appetite_for_columns())

@@ -8,7 +8,8 @@ import numpy as np
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.folds import hold_out
-from fitserve.data.schema import learn_schema, required_numbers
+from fitserve.data.learning import learn_schema
+from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
 from fitserve.data.types import ColumnType
 from fitserve.errors import InvalidRequest
@@ -36,9 +37,9 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     model, fitted = trained.model, trained.fitted
     model.ignored = [name for name in table.columns if name not in model.schema.inputs]
     with rows.table.locating():
-        outputs = model.outputs(trained.features) if fitted.outputs is None else fitted.outputs
+        seen = fitted.seen or (slice(None), model.outputs(trained.features))
     del trained
-    metrics = MetricSets(model.metrics(rows.y, outputs, rows.weights), _validation(task, model, fitted, run))
+    metrics = MetricSets(_measured(model, rows, *seen), _validation(task, model, fitted, run))
     report = fitted.report
     report.device, report.rows, report.seconds = run.device.type, len(rows.y), time.perf_counter() - started
     version = Version(
@@ -57,14 +58,24 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
 
 def fit_rows(task: LearningTask, rows: Rows, run: Run) -> Trained:
     """Learns the encoders and the estimator from these rows alone."""
-    spec = task.spec
+    spec, started = task.spec, time.monotonic()
     with rows.table.locating():
         schema, features = learn_schema(rows.table, task.plan, rows.weights, run.notices)
         schema.offset, schema.exposure = spec.offset, spec.exposure
         features.offset = schema.offset_of(lambda name: required_numbers(rows.table, name))
         rows.table.release()
         fitted = spec.estimator.fit(
-            Training(schema, features, task.target, rows.y, rows.weights, spec.interactions), run
+            Training(
+                schema,
+                features,
+                task.target,
+                rows.y,
+                rows.weights,
+                spec.interactions,
+                spec.validation,
+                time.monotonic() - started,
+            ),
+            run,
         )
     return Trained(Model(schema, task.target, spec.weight, [], fitted.predictor), fitted, features)
 
@@ -78,14 +89,16 @@ def with_types_of(task: LearningTask, model: Model) -> LearningTask:
 
 def _validation(task: LearningTask, model: Model, fitted: Fitted, run: Run) -> Metrics | None:
     rows, share = task.rows, task.spec.validation
-
-    def measured(held: Array, outputs: Array) -> Metrics:
-        return model.metrics(rows.y[held], outputs, None if rows.weights is None else rows.weights[held])
-
-    if not share:
-        return None if fitted.held_out is None else measured(*fitted.held_out)
+    if not share or fitted.estimator.holds_out:
+        return None if fitted.held_out is None else _measured(model, rows, *fitted.held_out)
     held = hold_out(len(rows.y), share, rows.y if task.target.classes else None, run.seed)
     if not held.any():
         raise InvalidRequest(f"validation = {share} holds out none of these rows; raise it, or leave it out.")
     other = fit_rows(with_types_of(task, model), rows.take(np.flatnonzero(~held)), replace(run, notices=[])).model
-    return measured(held, other.predict(replace(rows.table.take(np.flatnonzero(held)), positional=False), []))
+    return _measured(
+        model, rows, held, other.predict(replace(rows.table.take(np.flatnonzero(held)), positional=False), [])
+    )
+
+
+def _measured(model: Model, rows: Rows, which: Array | slice, outputs: Array) -> Metrics:
+    return model.metrics(rows.y[which], outputs, None if rows.weights is None else rows.weights[which])

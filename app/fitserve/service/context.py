@@ -3,6 +3,7 @@
 from fitserve.data.readers.limits import Limits
 from fitserve.jobs.database import Database
 from fitserve.jobs.queue import JobQueue
+from fitserve.service.batching import Batcher
 from fitserve.service.cache import ModelCache
 from fitserve.service.side_process import SideProcess
 from fitserve.settings import Settings
@@ -19,7 +20,7 @@ class Context:
         self.cache = ModelCache(self.models, settings.cache_bytes)
         self.database = Database(self.layout)
         self.queue = JobQueue(self.database)
-        self.side_process = SideProcess()
+        self.side_process, self.batcher = SideProcess(), Batcher()
 
     def close(self) -> None:
         self.side_process.close()

@@ -24,8 +24,7 @@ async def start_fit(context: Context, name: str, upload: Upload, query: dict[str
     fields, source = await read_source(context, upload, _nested(query))
     if isinstance(source, Table) and source.positional:
         fields.setdefault("target", "y")
-    spec = validated(FitSpec, fields).model_dump(mode="json", exclude_unset=True)
-    return await asyncio.to_thread(_submit, context, name, spec, source, upload, key)
+    return await asyncio.to_thread(_submit, context, name, validated(FitSpec, fields), source, upload, key)
 
 
 async def wait_for(context: Context, ref: str, seconds: float) -> Job:
@@ -64,10 +63,8 @@ def _nested(query: dict[str, Any]) -> dict[str, Any]:
     return fields | ({"estimator": options} if options else {})
 
 
-def _submit(
-    context: Context, name: str, spec: dict[str, Any], source: Table | str, upload: Upload, key: str | None
-) -> str:
-    job_id, fingerprint = new_id(name), None
+def _submit(context: Context, name: str, fit: FitSpec, source: Table | str, upload: Upload, key: str | None) -> str:
+    job_id, fingerprint, spec = new_id(name), None, fit.model_dump(mode="json", exclude_unset=True)
     if key is not None:
         job_id = f"{name}.{sha256(key.encode()).hexdigest()[:32]}"
         data = source.encode() if isinstance(source, str) else sha256(upload.body.content()).digest()
@@ -81,7 +78,7 @@ def _submit(
     most = context.settings.max_queued_jobs
     if context.queue.waiting(most) >= most:
         raise QueueFull(f"{most:,} jobs are waiting already; try again shortly, or add workers.")
-    order = Order(name, spec, context.tables.add_input(source), fingerprint)
+    order = Order(name, spec, context.tables.add_input(source, fit.estimator.side_dataset), fingerprint)
     context.queue.submit(job_id, order)
     if key is None:
         return job_id

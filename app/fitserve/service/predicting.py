@@ -11,6 +11,7 @@ from fitserve.data.readers.body import on_content
 from fitserve.data.readers.upload import JSON, Upload
 from fitserve.data.types import Strict
 from fitserve.errors import Notice
+from fitserve.model.metrics import HEADLINE
 from fitserve.model.model import Model
 from fitserve.model.spec import validated
 from fitserve.service.context import Context
@@ -46,12 +47,19 @@ async def predict(context: Context, ref: str, upload: Upload, query: dict[str, A
         if matrix is not None:
             context.limits.require_shape(matrix.shape[1], len(matrix))
             features = clean.features(matrix)
+            if model.predictor.slow:
+                return Answers(key, model, await context.batcher.outputs(model, features), [])
             outputs = model.outputs(features) if small else await asyncio.to_thread(model.outputs, features)
             return Answers(key, model, outputs, [])
     fields, table = await read_table(context, upload, query)
     validated(Strict, fields)
     notices = list(table.warnings)
-    outputs = await run(model.predict, table, notices, inline=body.size < SMALL_BYTES and table.rows < 100)
+    small = body.size < SMALL_BYTES and table.rows < 100
+    if not model.predictor.slow or not table.rows:
+        return Answers(key, model, await run(model.predict, table, notices, inline=small), notices)
+    with table.locating():
+        features = await run(model.encode, table, notices, inline=small and not model.schema.images)
+        outputs = await context.batcher.outputs(model, features)
     return Answers(key, model, outputs, notices)
 
 
@@ -62,4 +70,4 @@ async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any
     validated(Strict, fields)
     notices = list(table.warnings)
     rows, metrics = await asyncio.to_thread(model.score, table, notices)
-    return Scores(key.name, key.version, rows, metrics["accuracy" if model.target.classes else "r2"], metrics, notices)
+    return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)

@@ -37,7 +37,7 @@ def write_version(folder: Path, model: Model, version: Version, job: str) -> Non
     def set_aside(value: Any) -> str:
         if not isinstance(value, np.ndarray):
             raise NotImplementedError(type(value))
-        arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+        arrays[name := str(len(arrays))] = np.require(value, requirements="C")
         return name
 
     parts = {"version": msgspec.json.encode(version), "model": msgspec.json.encode(model, enc_hook=set_aside)}

@@ -16,9 +16,11 @@ from msgspec import Struct
 from fitserve.data.profile import ColumnProfile
 from fitserve.data.table import Column, Decimal, Table
 from fitserve.errors import CorruptStore, NotFound, Notice, quoted
+from fitserve.store.checkpoints import CheckpointFile
 from fitserve.store.files import FORMAT, Formatted, Layout, remove, require_known_format, sync
 from fitserve.store.models import NAME
 
+_MAIN, _SIDE = "table.arrow", "side.arrow"
 _ID = re.compile(rf"{NAME}\.[0-9a-f]{{32}}")
 
 
@@ -54,7 +56,8 @@ class TableStore:
         self._layout = layout
 
     def add_dataset(self, table: Table, dataset: Dataset) -> None:
-        self._write(self._layout.datasets / dataset.id, table, dataset)
+        with self._layout.writing(self._layout.datasets / dataset.id) as path:
+            _write(path, table, dataset)
 
     def dataset_ids(self) -> list[str]:
         return sorted(filter(_ID.fullmatch, os.listdir(self._layout.datasets)))  # noqa: PTH208
@@ -69,21 +72,25 @@ class TableStore:
         self._path(ref).unlink(missing_ok=True)
         sync(self._layout.datasets)
 
-    def add_input(self, source: Table | str) -> str:
+    def add_input(self, source: Table | str, side_dataset: str | None = None) -> str:
         """Holds a job's data until it ends. A dataset is linked, so deleting it cannot pull it from under the job."""
-        path = self._layout.inputs / new_id("input")
-        if isinstance(source, Table):
-            self._write(path, source, Dataset(path.name, source.rows, [], []))
-            return path.name
-        try:
-            path.hardlink_to(self._path(source))
-        except FileNotFoundError:
-            raise _not_found(source) from None
-        sync(path.parent)
-        return path.name
+        name = new_id("input")
+        with self._layout.writing(self._layout.inputs / name) as folder:
+            folder.mkdir()
+            for part, table in ((_MAIN, source), (_SIDE, side_dataset)):
+                if isinstance(table, Table):
+                    _write(folder / part, table, Dataset(name, table.rows, [], []))
+                elif table is not None:
+                    self._link(folder / part, table)
+        return name
 
-    def input_table(self, name: str) -> Table:
-        return _read(self._layout.inputs / name)
+    def input_tables(self, name: str) -> tuple[Table, Table | None]:
+        """The job's table, and its side dataset."""
+        folder = self._layout.inputs / name
+        return _read(folder / _MAIN), _read(folder / _SIDE) if (folder / _SIDE).exists() else None
+
+    def checkpoints(self, name: str) -> CheckpointFile:
+        return CheckpointFile(self._layout, self._layout.inputs / name / "checkpoint.safetensors")
 
     def delete_input(self, name: str) -> None:
         remove(self._layout.inputs / name)
@@ -100,17 +107,24 @@ class TableStore:
             raise _not_found(ref)
         return self._layout.datasets / ids[-1]
 
-    def _write(self, final: Path, table: Table, dataset: Dataset) -> None:
-        columns = list(table.columns.values())
-        stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at) for each in columns]
-        header = _Header(FORMAT, dataset, stored, table.first_line, table.positional, table.warnings)
-        arrays = {f"cells{index}": _whole(each.cells) for index, each in enumerate(columns)}
-        arrays |= {
-            f"numbers{index}": _whole(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
-        }
-        batch = pa.record_batch(arrays, metadata={"fitserve": msgspec.json.encode(header)})
-        with self._layout.writing(final) as path, pa.ipc.new_file(str(path), batch.schema) as writer:
-            writer.write_batch(batch)
+    def _link(self, path: Path, ref: str) -> None:
+        try:
+            path.hardlink_to(self._path(ref))
+        except FileNotFoundError:
+            raise _not_found(ref) from None
+
+
+def _write(path: Path, table: Table, dataset: Dataset) -> None:
+    columns = list(table.columns.values())
+    stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at) for each in columns]
+    header = _Header(FORMAT, dataset, stored, table.first_line, table.positional, table.warnings)
+    arrays = {f"cells{index}": _whole(each.cells) for index, each in enumerate(columns)}
+    arrays |= {
+        f"numbers{index}": _whole(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
+    }
+    batch = pa.record_batch(arrays, metadata={"fitserve": msgspec.json.encode(header)})
+    with pa.ipc.new_file(str(path), batch.schema) as writer:
+        writer.write_batch(batch)
 
 
 def _whole(cells: pa.ChunkedArray) -> pa.Array:

@@ -1,5 +1,7 @@
 """Files that carry their own types: Parquet and Arrow."""
 
+import base64
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -48,6 +50,13 @@ def _usual(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_temporal(kind) or pa.types.is_string_view(kind):
         return cells.cast(pa.large_string())
     if kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
-        values = [value if value is None else value.decode(errors="backslashreplace") for value in cells.to_pylist()]
-        return pa.chunked_array([values], pa.large_string())
+        return pa.chunked_array([[value and _as_text(value) for value in cells.to_pylist()]], pa.large_string())
     return cells
+
+
+def _as_text(content: bytes) -> str:
+    """Bytes that are no text are most likely a picture, which a table holds in base64."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(content).decode()

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from fitserve.data.readers.arrow import read_parquet
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.delimited import read_delimited
+from fitserve.data.readers.folders import read_folders
 from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.vectors import read_vectors
 from fitserve.data.table import Decimal, Table
 from fitserve.errors import UnreadableData, UnsupportedMediaType, quoted
 
 # What curl and others send when no type is given counts as JSON.
 JSON = {"application/json", "application/x-www-form-urlencoded", ""}
 DELIMITED = {"text/csv", "application/csv", "text/tab-separated-values", "text/plain"}
+ZIP = {"application/zip", "application/x-zip-compressed"}
 PARQUET = {"application/vnd.apache.parquet", "application/x-parquet", "application/parquet"}
 
 
@@ -27,7 +30,11 @@ class Upload:
 
 def read_file(upload: Upload, limits: Limits) -> Table:
     if upload.media_type in DELIMITED:
-        return read_delimited(upload.body.content(), upload.charset, upload.decimal, limits)
+        text = upload.body.content()
+        return read_vectors(text, limits) or read_delimited(text, upload.charset, upload.decimal, limits)
+    if upload.media_type in ZIP:
+        with upload.body.open() as file:
+            return read_folders(file, limits)
     if upload.media_type in PARQUET:
         return read_parquet(upload.body.content(), limits)
     detail = f"The Content-Type {quoted(upload.media_type)} is not one that fitserve reads."

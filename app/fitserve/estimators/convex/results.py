@@ -85,7 +85,9 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     if choice is not None and choice.eta is not None:
         held_out = choice.rows, response.outputs(choice.eta.T.cpu().numpy())
     outputs = response.outputs(solution.point.state.T.cpu().numpy())
-    return Fitted(predictor, options.model_copy(update=resolved | resolved_method), report, outputs, held_out)
+    return Fitted(
+        predictor, options.model_copy(update=resolved | resolved_method), report, (slice(None), outputs), held_out
+    )
 
 
 def _coefficients(optimum: Optimum) -> Array:

@@ -61,7 +61,7 @@ class Terms(Struct, dict=True):
 
     @classmethod
     def of(cls, schema: Schema, interactions: Sequence[Sequence[str]] = ()) -> "Terms":
-        numbers = {encoder.name: index for index, encoder in enumerate(schema.numbers)}
+        numbers = {name: index for index, name in enumerate(schema.number_terms)}
         categories = {encoder.name: index for index, encoder in enumerate(schema.categories)}
         products, factors = [], []
         for parts in [*([name] for name in categories), *interactions]:
@@ -110,7 +110,8 @@ class Terms(Struct, dict=True):
 
     def columns(self, schema: Schema, *, intercept: bool, contrasts: bool) -> Array:
         """The columns to fit, in the order of R's formula. With contrasts, reference levels have none."""
-        parts = {encoder.name: np.array([1 + index]) for index, encoder in enumerate(schema.numbers[: len(self.means)])}
+        numbers = np.arange(1, 1 + len(self.means))
+        parts = {name: numbers[rows] for name, rows in schema.number_rows.items()}
         crossed = [np.arange(1 + len(self.means), self.starts[0])]
         for index, (factor, start) in enumerate(zip(self.factors, self.starts, strict=False)):
             # With no intercept, the first category takes its place and keeps every level.
@@ -138,7 +139,7 @@ class Terms(Struct, dict=True):
         return flags
 
     def names(self, schema: Schema) -> list[str]:
-        numbers = [encoder.name for encoder in schema.numbers]
+        numbers = schema.number_terms
         names = ["intercept", *numbers[: len(self.means)]]
         names += [":".join(numbers[column] for column in columns) for columns in self.products]
         names += [rule.name for rule in self.rules]

@@ -1,0 +1,1 @@
+"""What the neural kinds share: inputs on a device, layers, and one training loop."""

@@ -1,0 +1,110 @@
+"""A network's first layer: every column of a row as one vector."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from fitserve.estimators.base import Training
+from fitserve.estimators.neural.inputs import Batch, Inputs, Padded, SequenceShape, Shapes
+from fitserve.estimators.neural.layers import Steps
+
+_BAG_WIDTH = 96
+
+
+class Branch(nn.Module):
+    """Reads one image or sequence column."""
+
+    width: int
+
+
+class Pixels(Branch):
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.width = math.prod(shape)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.flatten(1)
+
+
+class MeanStep(Branch):
+    def __init__(self, shape: SequenceShape) -> None:
+        super().__init__()
+        self.steps = Steps(shape, _BAG_WIDTH)
+        self.width = self.steps.width
+
+    def forward(self, steps: Padded) -> Tensor:
+        return self.steps(steps.values).sum(1) / steps.mask.sum(1, keepdim=True)
+
+
+class Columns(nn.Module):
+    """A number is given as itself, softly clipped, and as how far it fills each of its quantile bins."""
+
+    lefts: Tensor
+    steepness: Tensor
+    starts: Tensor
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        image: Callable[[tuple[int, int, int]], Branch] = Pixels,
+        sequence: Callable[[SequenceShape], Branch] = MeanStep,
+    ) -> None:
+        super().__init__()
+        self.register_buffer("lefts", torch.zeros(shapes.numbers, shapes.bins))
+        self.register_buffer("steepness", torch.zeros(shapes.numbers, shapes.bins))
+        self.register_buffer("starts", torch.tensor([0, *shapes.levels]).cumsum(0)[:-1])
+        self.levels = nn.Embedding(sum(shapes.levels), 8 if max(shapes.levels, default=0) < 200 else 16)
+        self.bags = nn.ModuleList(nn.EmbeddingBag(terms, _BAG_WIDTH, mode="sum") for terms in shapes.bags)
+        self.images, self.sequences = (
+            nn.ModuleList(map(image, shapes.images)),
+            nn.ModuleList(map(sequence, shapes.sequences)),
+        )
+        for table in (self.levels, *self.bags):
+            nn.init.normal_(table.get_parameter("weight"), std=0.05)
+        self.plain_width = shapes.numbers * (1 + shapes.bins) + len(shapes.levels) * self.levels.embedding_dim
+        branches = [branch for branch in (*self.images, *self.sequences) if isinstance(branch, Branch)]
+        self.width = self.plain_width + len(shapes.bags) * _BAG_WIDTH + sum(branch.width for branch in branches)
+
+    def learn(self, inputs: Inputs, data: Training) -> None:
+        if self.lefts.numel():
+            sample = inputs.numbers[:: max(inputs.rows // 50_000, 1)].sort(0).values.T
+            # Half of the bins are quantiles of the distinct values, or a column of mostly zeros would get none.
+            for row, values in enumerate(sample):
+                bins = self.lefts.shape[1]
+                spaced = [
+                    part[torch.linspace(0, len(part) - 1, bins // 2 + 1).long()] for part in (values, values.unique())
+                ]
+                edges = torch.cat(spaced).unique()[: bins + 1]
+                self.lefts[row, : len(edges) - 1], self.steepness[row, : len(edges) - 1] = (
+                    edges[:-1],
+                    1 / edges.diff().clamp(min=1e-6),
+                )
+        for branch, ragged in zip(self.sequences, data.features.sequences, strict=True):
+            steps = branch.get_submodule("steps")
+            if isinstance(steps, Steps) and steps.table is not None:
+                steps.learn_rarity(torch.from_numpy(ragged.values).to(inputs.device))
+
+    def settle_unseen(self, data: Training) -> None:
+        """An unseen level gets the frequency-weighted mean of the known ones' embeddings."""
+        table = self.levels.weight.data
+        for start, encoder in zip(self.starts.tolist(), data.schema.categories, strict=True):
+            end = start + len(encoder.levels)
+            table[end] = table.new_tensor(encoder.shares) @ table[start:end]
+
+    def forward(self, batch: Batch) -> Tensor:
+        numbers = batch.numbers
+        parts = [numbers * torch.rsqrt(1 + numbers.square() / 25)]
+        if self.lefts.numel():
+            filled = (numbers[:, :, None] - self.lefts).mul_(self.steepness).clamp_(0, 1)
+            parts.append(filled.sub_(0.5).flatten(1))
+        if len(self.starts):
+            parts.append(self.levels(batch.codes + self.starts).flatten(1))
+        parts += [
+            bag(terms.values, per_sample_weights=weights.values)
+            for bag, (terms, weights) in zip(self.bags, batch.bags, strict=True)
+        ]
+        parts += [branch(values) for branch, values in zip(self.images, batch.images, strict=True)]
+        parts += [branch(steps) for branch, steps in zip(self.sequences, batch.sequences, strict=True)]
+        return torch.cat(parts, 1)

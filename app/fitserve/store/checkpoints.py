@@ -1,0 +1,25 @@
+"""A long fit's state, kept beside its input until the job ends."""
+
+from pathlib import Path
+
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from fitserve.data.arrays import Array
+from fitserve.estimators.base import Checkpoints
+from fitserve.store.files import Layout
+
+
+class CheckpointFile(Checkpoints):
+    def __init__(self, layout: Layout, path: Path) -> None:
+        self._layout, self._path = layout, path
+
+    def save(self, arrays: dict[str, Array]) -> None:
+        with self._layout.writing(self._path) as path:
+            path.write_bytes(safetensors.numpy.save(arrays))
+
+    def load(self) -> dict[str, Array]:
+        try:
+            return safetensors.numpy.load(self._path.read_bytes())
+        except (FileNotFoundError, SafetensorError):  # Training then starts afresh.
+            return {}
