@@ -66,7 +66,7 @@ class DateReading:
 
     def _unordered(self, name: str, value: int) -> InvalidValue:
         detail = (
-            f"In column {quoted(name)}, nothing shows whether {self._shown(value)} has its day or its month first. Write "
+            f"In column {quoted(name)}, {self._shown(value)} may have its day or its month first. Write "
             'dates as 2024-12-31, or fit with the type {"type": "date", "order": "dmy"} (or "mdy") for it.'
         )
         return InvalidValue(detail, name, self.levels.first_row(value))

@@ -64,10 +64,10 @@ class Mlp(SupervisedKind):
     kind: Literal["mlp"] = "mlp"
     hidden: list[Width] = Field([128, 128], max_length=64, description="The width of each hidden layer.")
     activation: Literal["silu", "gelu", "relu", "sigmoid", "tanh"] = "silu"
-    dropout: Dropout = 0.1
+    dropout: Dropout = 0.05
     residual: bool = Field(False, description="A layer as wide as the one before adds to it.")
     members: int = Field(4, ge=1, le=64, description="How many networks are averaged.")
 
     predictor = MlpPredictor
-    habits = Habits(learning_rate=5e-3, weight_decay=0.05, batch_size=256, steps=6000, epochs=(5, 150))
+    habits = Habits(learning_rate=1e-2, weight_decay=0.01, batch_size=256, steps=6000, epochs=(5, 150))
     appetite = Appetite(ColumnType(type="text", ngrams=2, weighting="tfidf", max_terms=20_000), raw=True)

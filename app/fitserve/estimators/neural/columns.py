@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fitserve.estimators.base import Training
 from fitserve.estimators.neural.inputs import Batch, Inputs, Padded, SequenceShape, Shapes
 from fitserve.estimators.neural.layers import Steps
+from fitserve.estimators.neural.numbers import Numbers
 
 _BAG_WIDTH = 96
 
@@ -39,10 +40,6 @@ class MeanStep(Branch):
 
 
 class Columns(nn.Module):
-    """A number is given as itself, softly clipped, and as how far it fills each of its quantile bins."""
-
-    lefts: Tensor
-    steepness: Tensor
     starts: Tensor
 
     def __init__(
@@ -52,8 +49,7 @@ class Columns(nn.Module):
         sequence: Callable[[SequenceShape], Branch] = MeanStep,
     ) -> None:
         super().__init__()
-        self.register_buffer("lefts", torch.zeros(shapes.numbers, shapes.bins))
-        self.register_buffer("steepness", torch.zeros(shapes.numbers, shapes.bins))
+        self.numbers = Numbers(shapes.numbers, shapes.bins)
         self.register_buffer("starts", torch.tensor([0, *shapes.levels]).cumsum(0)[:-1])
         self.levels = nn.Embedding(sum(shapes.levels), 8 if max(shapes.levels, default=0) < 200 else 16)
         self.bags = nn.ModuleList(nn.EmbeddingBag(terms, _BAG_WIDTH, mode="sum") for terms in shapes.bags)
@@ -63,24 +59,12 @@ class Columns(nn.Module):
         )
         for table in (self.levels, *self.bags):
             nn.init.normal_(table.get_parameter("weight"), std=0.05)
-        self.plain_width = shapes.numbers * (1 + shapes.bins) + len(shapes.levels) * self.levels.embedding_dim
+        self.plain_width = self.numbers.width + len(shapes.levels) * self.levels.embedding_dim
         branches = [branch for branch in (*self.images, *self.sequences) if isinstance(branch, Branch)]
         self.width = self.plain_width + len(shapes.bags) * _BAG_WIDTH + sum(branch.width for branch in branches)
 
     def learn(self, inputs: Inputs, data: Training) -> None:
-        if self.lefts.numel():
-            sample = inputs.numbers[:: max(inputs.rows // 50_000, 1)].sort(0).values.T
-            # Half of the bins are quantiles of the distinct values, or a column of mostly zeros would get none.
-            for row, values in enumerate(sample):
-                bins = self.lefts.shape[1]
-                spaced = [
-                    part[torch.linspace(0, len(part) - 1, bins // 2 + 1).long()] for part in (values, values.unique())
-                ]
-                edges = torch.cat(spaced).unique()[: bins + 1]
-                self.lefts[row, : len(edges) - 1], self.steepness[row, : len(edges) - 1] = (
-                    edges[:-1],
-                    1 / edges.diff().clamp(min=1e-6),
-                )
+        self.numbers.learn(inputs.numbers)
         for branch, ragged in zip(self.sequences, data.features.sequences, strict=True):
             steps = branch.get_submodule("steps")
             if isinstance(steps, Steps) and steps.table is not None:
@@ -94,11 +78,7 @@ class Columns(nn.Module):
             table[end] = table.new_tensor(encoder.shares) @ table[start:end]
 
     def forward(self, batch: Batch) -> Tensor:
-        numbers = batch.numbers
-        parts = [numbers * torch.rsqrt(1 + numbers.square() / 25)]
-        if self.lefts.numel():
-            filled = (numbers[:, :, None] - self.lefts).mul_(self.steepness).clamp_(0, 1)
-            parts.append(filled.sub_(0.5).flatten(1))
+        parts = [self.numbers(batch.numbers)]
         if len(self.starts):
             parts.append(self.levels(batch.codes + self.starts).flatten(1))
         parts += [

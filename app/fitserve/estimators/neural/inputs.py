@@ -43,11 +43,9 @@ class Shapes(Struct):
             else SequenceShape(0, len(each.means))
             for each in schema.sequences
         ]
-        bins = min(48, rows // 50, 768 // max(numbers, 1))
+        bins = min(160, rows // 100) if 0 < numbers <= 200 and rows >= 800 else 0
         levels, bags = [len(each.levels) + 1 for each in schema.categories], [each.width for each in schema.texts]
-        return cls(
-            numbers, bins if bins > 3 else 0, levels, bags, sequences, [each.shape for each in schema.images], outputs
-        )
+        return cls(numbers, bins, levels, bags, sequences, [each.shape for each in schema.images], outputs)
 
 
 class Padded(NamedTuple):

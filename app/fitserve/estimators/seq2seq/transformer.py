@@ -40,7 +40,13 @@ class Block(nn.Module):
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
-    mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal)
+    if queries.is_cuda:
+        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, is_causal=causal)
+    else:  # On a CPU the fused kernel's backward pass is twenty times slower than this.
+        scores = (queries @ keys.mT).float() * queries.shape[3] ** -0.5
+        mask = torch.ones(scores.shape[2:], dtype=torch.bool).tril() if causal else mask
+        scores = scores if mask is None else scores + torch.where(mask, 0, -torch.inf)
+        mixed = scores.softmax(3).to(values.dtype) @ values
     return mixed.transpose(1, 2).flatten(2)
 
 
