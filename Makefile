@@ -17,7 +17,7 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/lint-imports
 
 # The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
-bench: .venv/.bench
+bench: .venv/.bench .venv/mlserver
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py '$(ONLY)'
 
 .venv/.service: pyproject.toml constraints.txt
@@ -28,3 +28,8 @@ bench: .venv/.bench
 .venv/.%: .venv/.service
 	$(INSTALL) --editable '.[$*]'
 	touch $@
+
+# MLServer needs older libraries than fitserve does, so it gets an environment of its own.
+.venv/mlserver: | .venv/.service
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 "$$(grep '^scikit-learn==' constraints.txt)"

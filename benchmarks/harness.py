@@ -1,6 +1,7 @@
 """A real server to time, and the shape of a result."""
 
 import io
+import os
 import socket
 import subprocess
 import sys
@@ -39,8 +40,8 @@ def listening(command, port, path, env=None):
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=1800, trust_env=False) as http:
             for _ in range(600):
                 with suppress(httpx.TransportError):
-                    http.get(path)
-                    break
+                    if http.get(path).is_success:
+                        break
                 time.sleep(0.05)
             yield http, psutil.Process(process.pid)
     finally:
@@ -74,12 +75,16 @@ class Service:
 
 
 @contextmanager
-def service(env=None):
+def service(env=None, key=""):
     """Warmed by one small fit, as a server that has been up for a while is."""
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "fitserve", "serve", f"--port={port}", f"--models={folder}/models"]
-        with listening(command, port, "/health/ready", env) as (http, process):
+        with listening(command, port, "/health/ready", os.environ | {"FITSERVE_API_KEY": key} | (env or {})) as (
+            http,
+            process,
+        ):
+            http.headers.update({"Authorization": f"Bearer {key}"} if key else {})
             running = Service(http, process, Path(folder))
             running.fit("warm", X=[[index % 7, index % 3] for index in range(40)], y=[0, 1] * 20)
             yield running

@@ -17,13 +17,16 @@ from fit_peers import one_hot
 from harness import Result, free_port, listening, service
 from load import in_turns, uvicorn, wrk
 
+CENSUS = {"sizes": (40, 16, 14, 8, 7, 6, 5, 2), "numbers": 6}
 PREDICT = "/v1/models/served/predict"
 
 
-def served_table(running, rows=30_000):
+def served_table(running, rows=30_000, estimator=None):
     """Fits the model `served`, shaped like a census table: six numbers and eight categories."""
-    table = tables.mixed(rows, "binomial", sizes=(40, 16, 14, 8, 7, 6, 5, 2), numbers=6)
-    running.fit("served", dataset=running.upload(table)[0], target="y", estimator={"kind": "logistic", "l2": 0})
+    table = tables.mixed(rows, "binomial", **CENSUS)
+    running.fit(
+        "served", dataset=running.upload(table)[0], target="y", estimator=estimator or {"kind": "logistic", "l2": 0}
+    )
     return table
 
 

@@ -1,10 +1,13 @@
 """Fits in this process, from the same JSON that a request would carry."""
 
+import base64
+import io
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 import torch
+from PIL import Image
 
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.json import read_json
@@ -12,9 +15,9 @@ from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.upload import Upload, read_file
 from fitserve.data.table import Table
 from fitserve.estimators.base import Run
+from fitserve.evaluation.selection import train_best
 from fitserve.model.model import Model
 from fitserve.model.spec import FitSpec, validated
-from fitserve.model.training import train
 from fitserve.model.version import Version
 from fitserve.settings import Settings
 
@@ -25,13 +28,13 @@ def encoded(body):
     return msgspec.json.encode(body, enc_hook=lambda value: value.tolist())
 
 
-def table_of(data, media_type="text/csv", **options):
+def table_of(data, form="csv", **options):
     """From columns, rows, or the text or bytes of a file."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | bytes):
         content = data.encode() if isinstance(data, str) else data
-        return read_file(Upload(Body(None, content), media_type, **options), LIMITS)
+        return read_file(Upload(Body(None, content), form, **options), LIMITS)
     return read_json(encoded({"rows" if isinstance(data, list) else "columns": data}), LIMITS)[1]
 
 
@@ -73,7 +76,7 @@ def fit(data, kind="auto", on="cpu", **fields):
     """Whatever is no field of the fit is an option of the estimator."""
     options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
     spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
-    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed)))
+    return Fit(*train_best(table_of(data), spec, Run(torch.device(on), spec.seed)))
 
 
 def sample(rows=300, seed=0):
@@ -100,3 +103,35 @@ def matrix(columns, drop_first=True):
     """The design of `sample`'s columns, with no intercept."""
     levels = ["north", "south", "west"][drop_first:]
     return np.column_stack([columns["a"], columns["b"], *(np.asarray(columns["group"]) == level for level in levels)])
+
+
+def reviews(rows=120, seed=0):
+    rng = np.random.default_rng(seed)
+    filler = ["the", "room", "was", "and", "staff", "food", "very", "a", "view", "stay"]
+    moods = {"bad": ["awful", "dirty", "rude"], "good": ["lovely", "clean", "kind"]}
+    y = rng.choice(list(moods), rows)
+    return {
+        "text": [" ".join(rng.permutation([*rng.choice(filler, 5), *rng.choice(moods[mood], 2)])) for mood in y],
+        "y": y,
+    }
+
+
+def png(image):
+    image.save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def stripes(rows=48, seed=0):
+    rng = np.random.default_rng(seed)
+    flat = [
+        np.tile((np.arange(16)[:, None] + rng.integers(6)) // 3 % 2 * 200, 16) + rng.integers(40, size=(16, 16))
+        for _ in range(rows)
+    ]
+    images = [png(Image.fromarray((each.T if row % 2 else each).astype(np.uint8))) for row, each in enumerate(flat)]
+    return {"image": images, "y": ["flat", "upright"] * (rows // 2)}
+
+
+def reversals(rows, form=" ".join, seed=0):
+    rng = np.random.default_rng(seed)
+    words = [rng.choice(list("abcdefghijklmn"), rng.integers(3, 5), replace=False).tolist() for _ in range(rows)]
+    return {"s": list(map(form, words)), "y": [form(word[::-1]) for word in words]}

@@ -11,18 +11,38 @@ from fitserve.errors import DomainError, InvalidValue, MissingColumn
 from fitserve.estimators.registry import ESTIMATORS
 from fitserve.store.files import Layout
 from fitserve.store.models import ModelStore
-from fitting import encoded, fit, labelled, measured, subset, table_of
+from fitting import encoded, fit, labelled, measured, reversals, reviews, stripes, subset, table_of
 
 pytestmark = pytest.mark.parametrize("kind", sorted(ESTIMATORS))
+SMALL = {
+    "mlp": {"hidden": [8]},
+    "cnn": {"architecture": "lenet"},
+    "rnn": {"hidden": 8, "embedding": 8, "cell": "gru"},
+    "seq2seq": {"hidden": 16, "layers": 1},
+}
 
 
 def data(kind):
-    return measured(120) if ESTIMATORS[kind].tasks[0] == "regression" else labelled(2, 120)
+    if kind == "seq2seq":
+        return reversals(120)
+    own = {"cnn": {"image": stripes(120)["image"]}, "rnn": {"text": reviews()["text"]}}.get(kind, {})
+    return own | (measured(120) if ESTIMATORS[kind].tasks[0] == "regression" else labelled(2, 120))
+
+
+def quick(columns, kind, **fields):
+    return fit(columns, kind, **({"epochs": 3, "validation": 0} | SMALL[kind] if kind in SMALL else {}) | fields)
 
 
 @cache
 def fitted(kind):
-    return fit(data(kind), kind)
+    return quick(data(kind), kind)
+
+
+def assert_same(kind, found, expected, tolerance):
+    if kind == "seq2seq":
+        assert list(found) == list(expected)
+    else:  # Networks compute in single precision.
+        assert_allclose(found, expected, rtol=max(tolerance, 1e-4 if kind in SMALL else 0))
 
 
 def test_a_reloaded_model_is_the_same(kind, tmp_path):
@@ -36,55 +56,70 @@ def test_a_reloaded_model_is_the_same(kind, tmp_path):
 
 def test_a_rows_answer_does_not_depend_on_its_batch(kind):
     alone = [fitted(kind).predict(subset(data(kind), [row]))[0] for row in range(10)]
-    assert_allclose(alone, fitted(kind).predict(data(kind))[:10], rtol=1e-10)
+    assert_same(kind, alone, fitted(kind).predict(data(kind))[:10], 1e-10)
 
 
 def test_training_metrics_are_those_of_serving(kind):
     served, reported = fitted(kind).score(data(kind)), fitted(kind).version.metrics.train
-    assert all(np.allclose(served[name], value) for name, value in reported.items())
+    assert all(served[name] == value or np.allclose(served[name], value) for name, value in reported.items())
 
 
 def test_units_do_not_change_the_answer(kind):
-    columns = data(kind)
+    if "a" not in (columns := data(kind)):
+        pytest.skip("it reads no numbers")
     other = columns | {"a": columns["a"] * 1e-9, "b": columns["b"] * 1e9 + 1e9}
-    assert_allclose(fit(other, kind).predict(other), fitted(kind).predict(columns), rtol=1e-6)
+    assert_same(kind, quick(other, kind).predict(other), fitted(kind).predict(columns), 1e-6)
 
 
 def test_weights_count_like_repeated_rows(kind):
     columns, counts = data(kind), np.arange(120) % 4
+    if kind in SMALL:  # Batches would differ, so see instead that rows with all the weight decide the answer.
+        twice = subset(columns, [0, 1] * 30) | {"y": (["a b", "b a"] if kind == "seq2seq" else [0, 1])[:1] * 60}
+        twice["y"][30:] = ["b a" if kind == "seq2seq" else 1] * 30
+        for heavy, label in ((np.arange(60) < 30, twice["y"][0]), (np.arange(60) >= 30, twice["y"][-1])):
+            types = {"s": "sequence"} if kind == "seq2seq" else {"text": "text"} if kind == "rnn" else {}
+            found = quick(
+                twice | {"w": 1 + 99 * heavy}, kind, weight="w", epochs=15, learning_rate=0.02, types=types
+            ).predict(twice)[0]
+            assert (found if kind == "seq2seq" else found.argmax()) == label
+        return
     model = fit(columns | {"w": counts}, kind, weight="w")
     # With the options as resolved: cross-validation would put a repeated row on both sides of a fold.
     repeated = fit(subset(columns, np.repeat(np.arange(120), counts)), **model.version.estimator)
-    weighted = model.predict(columns)
-    assert_allclose(weighted, repeated.predict(columns), atol=1e-6)
-    assert np.abs(weighted - fitted(kind).predict(columns)).max() > 0.01
+    assert_allclose(model.predict(columns), repeated.predict(columns), atol=1e-6)
+    assert np.abs(model.predict(columns) - fitted(kind).predict(columns)).max() > 0.01
 
 
 def test_bad_input_is_refused_by_name(kind):
-    columns = data(kind)
-    with pytest.raises(MissingColumn, match="'b'"):
-        fitted(kind).predict({"a": [1], "group": ["west"]})
-    with pytest.raises(InvalidValue, match="'many'"):
-        fitted(kind).predict({"a": ["many"], "b": [1], "group": ["west"]})
+    columns, last = data(kind), list(fitted(kind).inputs)[-1]
+    row = subset(columns, [0])
+    with pytest.raises(MissingColumn, match=repr(last)):
+        fitted(kind).predict({name: values for name, values in row.items() if name != last})
+    with pytest.raises(InvalidValue, match=repr(last)):
+        fitted(kind).predict(row | {last: [{"no": "cell"}]})
     with pytest.raises(InvalidValue, match="negative"):
-        fit(columns | {"w": -np.ones(120)}, kind, weight="w")
+        quick(columns | {"w": -np.ones(120)}, kind, weight="w")
     with pytest.raises(DomainError, match="no target"):
-        fit(columns | {"y": [None] * 120}, kind)
+        quick(columns | {"y": [None] * 120}, kind)
     with pytest.raises(DomainError, match="no such option"):
-        fit(columns, kind, colour="red")
+        quick(columns, kind, colour="red")
 
 
 def test_two_rows_give_a_model_or_a_reason(kind):
     try:
-        model = fit({"a": [1, 2], "b": [5, 3], "group": ["p", "q"], "y": [0, 1]}, kind)
+        model = quick(subset(data(kind), [0, 1]) | {"y": [0, 1]}, kind)
     except DomainError as error:
         assert error.code != "internal_error"
     else:
-        assert np.isfinite(model.predict({"a": [1.5], "b": [9], "group": ["r"]})).all()
+        assert len(model.predict(data(kind))) == 120
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_model_from_a_gpu_serves_on_the_cpu(kind):
-    model = fit(data(kind), kind, on="cuda")
+    model = quick(data(kind), kind, on="cuda")
     assert model.version.fit.device == "cuda"
-    assert_allclose(model.predict(data(kind)), fitted(kind).predict(data(kind)), rtol=1e-6)
+    if kind in SMALL:
+        score = next(iter(model.version.metrics.train))
+        assert model.score(data(kind))[score] == pytest.approx(model.version.metrics.train[score], abs=0.05)
+    else:
+        assert_allclose(model.predict(data(kind)), fitted(kind).predict(data(kind)), rtol=1e-6)

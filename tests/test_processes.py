@@ -1,7 +1,9 @@
+import json
 import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -12,7 +14,7 @@ def test_ctrl_c_stops_everything_and_a_restart_loses_nothing(tmp_path):
     with Server(tmp_path) as server:
         server.fit("kept")
         before, interrupted = server.predict("kept", rows=[{"x": 4}]), server.start("endless")
-        eventually(lambda: server.job(interrupted)["progress"])
+        eventually(lambda: "objective" in (server.job(interrupted)["progress"] or {}))
         waiting, workers = server.start("waiting", LINE), server.workers()
         assert {each.laddr.ip for each in psutil.Process(server.process.pid).net_connections()} == {"127.0.0.1"}
         server.process.send_signal(signal.SIGINT)
@@ -29,25 +31,28 @@ def test_ctrl_c_stops_everything_and_a_restart_loses_nothing(tmp_path):
 def test_a_dead_worker_is_replaced_and_none_outlives_the_api(tmp_path):
     with Server(tmp_path) as server:
         job = server.start("endless")
-        eventually(lambda: server.job(job)["progress"])
+        eventually(lambda: "objective" in (server.job(job)["progress"] or {}))
         (first,) = server.workers()
         first.kill()
         left_at = server.job(job)["progress"]
-        eventually(lambda: server.job(job)["progress"] not in (None, left_at))
+        eventually(lambda: server.job(job)["progress"] not in (None, left_at, {"place": 1}) and server.workers())
         (second,) = server.workers()
         assert second.pid != first.pid
         server.process.kill()
         eventually(lambda: gone(second), seconds=10)
 
 
-def test_keys_and_limits(tmp_path):
-    limits = {"max_body_bytes": 1000, "max_rows": 5, "max_queued_jobs": 1}
-    with Server(tmp_path, workers=0, api_key="all", predict_key="some", **limits) as server:
-        full, limited = ({"Authorization": f"Bearer {key}"} for key in ("all", "some"))
+def test_keys_limits_and_logs(tmp_path, capfd):
+    limits = {"max_body_bytes": 1000, "max_rows": 5, "max_queued_jobs": 1, "max_requests": 1}
+    with Server(tmp_path, workers=0, api_key="key-all", predict_key="key-some", **limits) as server:
+        full, limited = ({"Authorization": f"Bearer key-{key}"} for key in ("all", "some"))
         problem(server.http.get("/v1/models"), 401, "unauthorized")
-        problem(server.http.get("/v1/models", headers={"Authorization": "Bearer al"}), 401, "unauthorized")
+        problem(server.http.get("/v1/models", headers={"Authorization": "Bearer key-al"}), 401, "unauthorized")
         problem(server.http.get("/v1/models", headers=limited), 403, "forbidden")
         problem(server.http.post("/v1/models/none/predict", json={"rows": []}, headers=limited), 404, "not_found")
+        assert server.http.get("/").headers["www-authenticate"].startswith("Basic")
+        assert server.http.get("/", auth=("", "key-all")).status_code == server.http.get("/docs").status_code == 200
+        problem(server.http.post("/v1/datasets", json=LINE, auth=("", "key-all")), 401, "unauthorized")
         server.http.headers.update(full | {"Host": "example.com"})
         problem(server.http.post("/v1/datasets", content=b" " * 1001), 413, "too_large")
         problem(server.http.post("/v1/datasets", content=iter([b" " * 600] * 2)), 413, "too_large")
@@ -56,6 +61,18 @@ def test_keys_and_limits(tmp_path):
         refused = server.http.post("/v1/models/two/fit", json=LINE)
         problem(refused, 429, "queue_full")
         assert int(refused.headers["retry-after"]) > 0
+        problem(
+            server.http.post("/v1/datasets", json={"private": 1}, headers={"X-Request-Id": "r-7"}),
+            422,
+            "invalid_request",
+        )
+        eventually(lambda: server.http.get("/v1/models").is_success)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(server.http.get, "/v1/jobs/one?wait=1")
+            eventually(lambda: server.http.get("/v1/models").status_code == 429, seconds=2)
+    logged = capfd.readouterr().err
+    assert any(line.get("request_id") == "r-7" for line in map(json.loads, logged.splitlines()))
+    assert "key-" not in logged and "private" not in logged
 
 
 def test_with_no_key_it_will_not_listen_beyond_loopback(tmp_path):

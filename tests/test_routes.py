@@ -1,9 +1,12 @@
 import gzip
 import io
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from serving import CSV, LINE, PENGUINS, eventually, problem
 
@@ -92,7 +95,7 @@ def test_a_dataset_keeps_its_text_and_can_be_deleted(server, name):
 
 def test_jobs_queue_show_progress_and_cancel(server, name):
     running = server.start(name)
-    assert "objective" in eventually(lambda: server.job(running)["progress"])
+    eventually(lambda: "objective" in (server.job(running)["progress"] or {}))
     dataset = server.ok("POST", "/v1/datasets", json={"columns": LINE["columns"]})["id"]
     reply = server.http.post(f"/v1/models/{name}/fit?wait=0.1", json={"dataset": dataset, "target": "y"})
     assert (reply.status_code, reply.json()["status"]) == (202, "queued")
@@ -101,6 +104,13 @@ def test_jobs_queue_show_progress_and_cancel(server, name):
     assert server.ok("GET", f"{reply.headers['location']}?wait=30")["result"]["version"] == 1
     assert [job["status"] for job in server.ok("GET", "/v1/jobs?limit=2")["items"]] == ["succeeded", "cancelled"]
     assert not list((server.store / ".state/inputs").iterdir())
+    scraped = server.http.get("/metrics").text
+    assert (
+        re.search(r'fitserve_jobs_total\{status="cancelled"\} [1-9]', scraped) and "fitserve_queue_depth 0" in scraped
+    )
+    assert re.search(
+        r'fitserve_requests_total\{method="POST",route="/v1/jobs/\{id\}/cancel",status="200"\} [1-9]', scraped
+    )
 
 
 def test_an_idempotency_key_gives_the_same_job(server, name):
@@ -115,6 +125,7 @@ def test_an_idempotency_key_gives_the_same_job(server, name):
     [
         ({"json": LINE | {"estimator": {"kind": "linear", "lambda": 1}}}, 422, "invalid_request", "lambda"),
         ({"json": LINE | {"estimator": {"kind": "forest"}}}, 422, "invalid_request", "logistic"),
+        ({"json": LINE | {"device": "tpu"}}, 422, "invalid_request", "cuda"),
         ({"json": LINE | {"target": "yy"}}, 422, "missing_column", "Did you mean 'y'"),
         ({"json": LINE | {"rows": [{"x": 1}]}}, 422, "invalid_request", "exactly one"),
         ({"json": LINE | {"columns": {"x": [1], "y": [1, 2]}}}, 422, "unreadable_data", "one value a row"),
@@ -142,3 +153,17 @@ def test_what_is_not_there_is_a_problem_too(server):
     problem(server.http.put("/v1/jobs"), 405, "method_not_allowed")
     problem(server.http.post("/v1/models/Upper/fit", json=LINE), 422, "invalid_request")
     assert server.http.head("/docs/static/swagger-ui.css").status_code == 200
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_a_job_that_asks_for_a_gpu_is_told_that_there_is_none(server):
+    refused = server.http.post("/v1/models/refused/fit", json=LINE | {"device": "cuda"})
+    assert "No worker has a CUDA device" in problem(refused, 422, "invalid_request")["detail"]
+
+
+def test_concurrent_requests_to_a_network_each_get_their_own_answer(server, name):
+    server.fit(name, LINE | {"estimator": {"kind": "mlp", "epochs": 30}})
+    values = [None if index % 7 == 0 else index / 10 for index in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda x: server.predict(name, rows=[{"x": x}] * 2)["predictions"][1], values))
+    np.testing.assert_allclose(found, server.predict(name, columns={"x": values})["predictions"], rtol=1e-5)

@@ -1,5 +1,8 @@
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from itertools import count
 
 import pytest
 
@@ -59,4 +62,21 @@ def test_damage_is_an_error_for_that_version_alone(store, tmp_path, file, damage
     with pytest.raises(CorruptStore, match=message):
         store.load(store.resolve("m@1"))
     assert publish(store, "b") == 2
+    assert store.load(store.resolve("m"))[0].target.name == "y"
+
+
+@pytest.mark.parametrize("failing", range(7))
+def test_an_io_error_at_any_step_leaves_a_whole_model_or_none(store, monkeypatch, failing):
+    steps, fsync = count(), os.fsync
+
+    def unreliable(descriptor):
+        if next(steps) == failing:
+            raise OSError(errno.EIO, "I/O error")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", unreliable)
+    with pytest.raises(OSError, match="I/O error"):
+        publish(store, "a")
+    version = publish(store, "a")
+    assert [key.version for key in store.keys("m")] == [version]
     assert store.load(store.resolve("m"))[0].target.name == "y"

@@ -10,18 +10,7 @@ from fitserve.data.encoders.text import learn_text
 from fitserve.data.inference import infer
 from fitserve.data.types import ColumnType
 from fitserve.data.words import tokenise, words_of
-from fitting import fit, table_of
-
-
-def reviews(rows=120, seed=0):
-    rng = np.random.default_rng(seed)
-    filler = ["the", "room", "was", "and", "staff", "food", "very", "a", "view", "stay"]
-    moods = {"bad": ["awful", "dirty", "rude"], "good": ["lovely", "clean", "kind"]}
-    y = rng.choice(list(moods), rows)
-    return {
-        "text": [" ".join(rng.permutation([*rng.choice(filler, 5), *rng.choice(moods[mood], 2)])) for mood in y],
-        "y": y,
-    }
+from fitting import fit, reviews, table_of
 
 
 @pytest.mark.parametrize(

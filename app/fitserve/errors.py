@@ -11,6 +11,7 @@ NoticeCode = Literal[
     "column_ignored",
     "column_renamed",
     "diverged",
+    "few_rows_a_level",
     "no_known_words",
     "no_standard_errors",
     "not_converged",
@@ -20,11 +21,13 @@ NoticeCode = Literal[
     "rows_skipped",
     "schema_changed",
     "separation",
+    "target_leak",
     "task_inferred",
     "theta_unbounded",
     "type_inferred",
     "unseen_category",
     "unseen_class",
+    "values_binned",
     "values_filled",
 ]
 
@@ -109,6 +112,10 @@ class UnsupportedMediaType(DomainError):
 
 class QueueFull(DomainError):
     code = "queue_full"
+
+
+class Unavailable(DomainError):
+    code = "unavailable"
 
 
 class CorruptStore(DomainError):

@@ -19,9 +19,23 @@ class Settings(BaseSettings):
     device: Device = "auto"
     api_key: SecretStr | None = None
     predict_key: SecretStr | None = None
+    api_key_file: Path | None = None
+    queue_url: SecretStr | None = None
+    queue_password_file: Path | None = None
+    max_job_seconds: float = Field(6 * 3600, gt=0)
+    keep_jobs_days: float = Field(30, gt=0, le=36_500)
+    max_requests: int = Field(1000, gt=0)
     max_body_bytes: int = Field(2 * 2**30, gt=0)
     max_rows: int = Field(50_000_000, gt=0)
     max_columns: int = Field(50_000, gt=0)
     max_cells: int = Field(500_000_000, gt=0)
+    max_json_bytes: int = Field(2**29, gt=0)
+    max_nesting: int = Field(8, gt=0, le=100)
+    max_levels: int = Field(2_000_000, gt=1)
     max_queued_jobs: int = Field(1000, gt=0)
     cache_bytes: int = Field(2**29, ge=0)
+
+    def read_keys(self) -> tuple[str | None, str | None]:
+        """The one that may do everything, and the one that may only predict."""
+        full, limited = (key.get_secret_value() if key else None for key in (self.api_key, self.predict_key))
+        return full or (self.api_key_file and self.api_key_file.read_text().strip()) or None, limited

@@ -5,13 +5,23 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
-from fitserve.api import datasets, health, jobs, models
+from fitserve.api import (
+    aliases,
+    datasets,
+    evaluations,
+    health,
+    inference_protocol,
+    jobs,
+    metrics,
+    models,
+    pages,
+    transfer,
+)
 from fitserve.api.front import Front
 from fitserve.api.openapi import schema_of
 from fitserve.api.problems import problem_response
@@ -33,16 +43,26 @@ def create_app(context: Context) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={RequestValidationError: _invalid, HTTPException: _unrouted},
     )
-    app.state.context = context
-    for resource in (models, datasets, jobs, health):
+    app.state.context, app.state.metrics = context, metrics.Metrics(context)
+    for resource in (
+        models,
+        pages,
+        transfer,
+        aliases,
+        datasets,
+        evaluations,
+        jobs,
+        inference_protocol,
+        health,
+        metrics,
+    ):
         app.include_router(resource.router)
-    app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     app.openapi = cache(partial(schema_of, app))  # type: ignore[method-assign]
     # Starlette's last resort would answer an exception in plain text before Front could make a problem of it.
     stack = app.build_middleware_stack()
     assert isinstance(stack, ServerErrorMiddleware)
     app.middleware_stack = stack.app
-    return Front(app, context)
+    return Front(app, context, app.state.metrics)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
@@ -52,6 +72,8 @@ async def _invalid(_: Request, error: RequestValidationError) -> Response:
 async def _unrouted(request: Request, error: HTTPException) -> Response:
     if error.status_code != 405:
         raise NotFound("There is no such route; /docs lists them.")
-    response = problem_response(Failure("method_not_allowed", f"This route does not take {request.method}; see /docs."))
+    response = problem_response(
+        Failure("method_not_allowed", f"This route does not take {request.method}; see /docs."), request.url.path
+    )
     response.headers.update(error.headers or {})
     return response

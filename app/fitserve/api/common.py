@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import Depends, Path, Query, Request, Response
+from fastapi import Depends, Header, Path, Query, Request, Response
 
 from fitserve.service.context import Context
 
@@ -19,11 +19,16 @@ def example(value: Any) -> dict[str, Any]:
 ContextDep = Annotated[Context, Depends(_context)]
 Name = Annotated[str, Path(description="The model's name.", openapi_examples=example("example"))]
 Ref = Annotated[
-    str, Path(description="`name@3`, or `name` for the newest version.", openapi_examples=example("example"))
+    str,
+    Path(
+        description="`name@3`, `name@alias`, or `name`: the alias `default`, else the newest.",
+        openapi_examples=example("example"),
+    ),
 ]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 After = Annotated[str, Query(description="The `next` of the page before.")]
 AfterNumber = Annotated[int, Query(ge=0, le=10**12, description="The `next` of the page before.")]
+IdempotencyKey = Annotated[str | None, Header(description="The same key gives the same job.")]
 Wait = Annotated[float, Query(ge=0, le=3600, allow_inf_nan=False, description="Seconds to wait for the job to end.")]
 
 

@@ -1,56 +1,103 @@
-"""The outermost ASGI layer: keys and problems for every route, and predict itself.
+"""The outermost ASGI layer: keys, limits, metrics, logs and problems for every route, and predict itself.
 
 FastAPI's routing and dependencies cost more than a one-row prediction does, so predict never enters them.
 """
 
-import asyncio
+import logging
+import os
+import re
+from itertools import count
+from time import perf_counter
 
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fitserve.api import inference_protocol
 from fitserve.api.guard import Guard
-from fitserve.api.predictions import WHOLE_REPLY_CELLS, json_in_parts, whole_json
+from fitserve.api.metrics import Metrics
+from fitserve.api.predictions import Headers, send_json, send_table, table_format
 from fitserve.api.problems import failure_of, problem_response
 from fitserve.api.uploads import receive_upload
+from fitserve.errors import QueueFull
 from fitserve.service.context import Context
-from fitserve.service.predicting import Answers, predict
+from fitserve.service.predicting import predict, predict_to_file
 
-_MODELS, _PREDICT = "/v1/models/", "/predict"
-_JSON = (b"content-type", b"application/json")
+log = logging.getLogger(__name__)
+
+_MODELS, _PREDICT, _INFER = "/v1/models/", "/v1/models/{ref}/predict", "/v2/models/{name}/infer"
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
+_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
 class Front:
-    def __init__(self, routes: ASGIApp, context: Context) -> None:
-        self._routes, self._context, self._guard = routes, context, Guard(context.settings)
+    def __init__(self, routes: ASGIApp, context: Context, metrics: Metrics) -> None:
+        self._routes, self._context, self._metrics, self._guard = routes, context, metrics, Guard(context.settings)
+        self._prefix, self._numbers = os.urandom(4).hex().encode(), count(1)
+        self._most_in_flight = context.settings.max_requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
-        path, headers = scope["path"], dict(scope["headers"])
-        predicts = path.endswith(_PREDICT) and path.startswith(_MODELS) and scope["method"] == "POST"
+        started, path, method, headers = perf_counter(), scope["path"], scope["method"], dict(scope["headers"])
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
+            request_id = b"%b-%x" % (self._prefix, next(self._numbers))
+        tag, route, status, metrics = [(b"x-request-id", request_id)], None, 200, self._metrics
+        if method == "POST":
+            route = (
+                _PREDICT
+                if path.endswith("/predict") and path.startswith(_MODELS)
+                else _INFER
+                if inference_protocol.is_infer(path)
+                else None
+            )
+        metrics.in_flight += 1
         try:
-            self._guard.admit(path, headers, predicts)
-            if not predicts:
-                return await self._routes(scope, receive, send)
-            upload, query = await receive_upload(headers, scope["query_string"], receive, self._context)
-            answers = await predict(self._context, path[len(_MODELS) : -len(_PREDICT)], upload, query)
+            self._guard.admit(method, path, headers, route is not None)
+            if metrics.in_flight > self._most_in_flight and not path.startswith("/health/"):
+                raise QueueFull(f"{self._most_in_flight:,} requests are being answered already; try again shortly.")
+            if route is _PREDICT:
+                ref = path[len(_MODELS) : -len("/predict")]
+                upload, query = await receive_upload(headers, scope["query_string"], receive, self._context)
+                if b"accept" in headers and (form := table_format(headers[b"accept"])):
+                    await send_table(*await predict_to_file(self._context, ref, upload, query, form), form, tag, send)
+                else:
+                    await send_json(await predict(self._context, ref, upload, query), tag, send)
+            elif route is _INFER:
+                await inference_protocol.infer(self._context, path, headers, tag, receive, send)
+            else:
+                status = await _tagged(self._routes, tag, scope, receive, send)
         except ClientDisconnect:
-            return None
+            status = 499
         except Exception as error:
-            return await problem_response(failure_of(error))(scope, receive, send)
-        return await _send(answers, send)
-
-
-async def _send(answers: Answers, send: Send) -> None:
-    if answers.outputs.size <= WHOLE_REPLY_CELLS:
-        body = whole_json(answers)
-        await send(
-            {"type": "http.response.start", "status": 200, "headers": [_JSON, (b"content-length", b"%d" % len(body))]}
+            response = problem_response(failure_of(error, request_id.decode()), path)
+            status = await _tagged(response, tag, scope, receive, send)
+        finally:
+            metrics.in_flight -= 1
+        seconds = perf_counter() - started
+        labels = (
+            method if method in _METHODS else "other",
+            route or getattr(scope.get("route"), "path", "other"),
+            status,
         )
-        await send({"type": "http.response.body", "body": body})
-        return
-    await send({"type": "http.response.start", "status": 200, "headers": [_JSON]})
-    for part in json_in_parts(answers):
-        await send({"type": "http.response.body", "body": part, "more_body": True})
-        await asyncio.sleep(0)
-    await send({"type": "http.response.body"})
+        metrics.record(labels, seconds)
+        if status >= 400 or (
+            route is None and method != "GET"
+        ):  # A line for each prediction would halve the throughput.
+            fields = dict(zip(("method", "route", "status"), labels, strict=True))
+            log.info("Answered", extra=fields | {"request_id": request_id.decode(), "seconds": round(seconds, 4)})
+        return None
+
+
+async def _tagged(app: ASGIApp, tag: Headers, scope: Scope, receive: Receive, send: Send) -> int:
+    """Runs the app with a header added to its reply, and gives the status."""
+    status = 500
+
+    async def tagging(message: Message) -> None:
+        nonlocal status
+        if message["type"] == "http.response.start":
+            status, message["headers"] = message["status"], [*message["headers"], *tag]
+        await send(message)
+
+    await app(scope, receive, tagging)
+    return status

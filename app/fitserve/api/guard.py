@@ -1,5 +1,6 @@
 """Who may call."""
 
+import base64
 import hmac
 import ipaddress
 from functools import lru_cache
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 from fitserve.errors import Forbidden, Unauthorized
 from fitserve.settings import Settings
 
-_OPEN = ("/health/", "/docs", "/openapi.json")
+_OPEN = ("/health/", "/v2/health/", "/docs", "/openapi.json")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -20,11 +21,9 @@ def is_loopback(host: str | None) -> bool:
 
 class Guard:
     def __init__(self, settings: Settings) -> None:
-        self._full, self._predict = (
-            key.get_secret_value().encode() if key else None for key in (settings.api_key, settings.predict_key)
-        )
+        self._full, self._predict = (key.encode() if key else None for key in settings.read_keys())
 
-    def admit(self, path: str, headers: dict[bytes, bytes], predicts: bool) -> None:
+    def admit(self, method: str, path: str, headers: dict[bytes, bytes], predicts: bool) -> None:
         if self._full is None and self._predict is None:
             if not _is_local(headers.get(b"host", b"localhost"), headers.get(b"origin")):
                 raise Forbidden(
@@ -34,14 +33,21 @@ class Guard:
         if path.startswith(_OPEN):
             return
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        full, limited = (
-            key is not None and hmac.compare_digest(given.strip(), key) and scheme.lower() == b"bearer"
-            for key in (self._full, self._predict)
-        )
-        if not full and not limited:
+        # A browser asks for Basic credentials and then adds them to any site's requests, so those may only read.
+        given = given.strip() if scheme.lower() == b"bearer" else _password(given) if method == "GET" else b""
+        if self._full is not None and hmac.compare_digest(given, self._full):
+            return
+        if self._predict is None or not hmac.compare_digest(given, self._predict):
             raise Unauthorized("Send a valid key as Authorization: Bearer <key>.")
-        if not full and not predicts:
+        if not predicts:
             raise Forbidden("This key may only predict; use FITSERVE_API_KEY.")
+
+
+def _password(credentials: bytes) -> bytes:
+    try:
+        return base64.b64decode(credentials).partition(b":")[2]
+    except ValueError:
+        return b""
 
 
 @lru_cache(maxsize=64)

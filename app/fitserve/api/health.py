@@ -1,8 +1,11 @@
 """Health checks."""
 
-from fastapi import APIRouter
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
 
 from fitserve.api.common import ContextDep
+from fitserve.errors import Unavailable
 
 router = APIRouter(prefix="/health", tags=["health"])
 
@@ -14,8 +17,14 @@ async def live() -> dict[str, str]:
 
 
 @router.get("/ready")
-def ready(context: ContextDep) -> dict[str, str]:
-    """The store and the queue answer too."""
-    context.models.names()
-    context.queue.waiting(1)
-    return {"status": "ready"}
+def ready(
+    context: ContextDep, queue: Annotated[bool, Query(description="false: ready to predict is enough.")] = True
+) -> dict[str, Any]:
+    """503 unless the store and the queue answer. With no live workers, jobs are accepted but wait."""
+    try:
+        workers = len(context.presence.alive())
+    except OSError:
+        raise Unavailable("The store cannot be read.") from None
+    if queue:
+        context.queue.count("queued", 1)
+    return {"status": "ready", "workers": workers}

@@ -2,16 +2,16 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Struct
 
-from fitserve.api.common import After, AfterNumber, ContextDep, Limit, Name, Ref, Wait, reply
+from fitserve.api.common import After, AfterNumber, ContextDep, IdempotencyKey, Limit, Name, Ref, Wait, reply
 from fitserve.api.jobs import Job, outcome_within
-from fitserve.api.openapi import EXAMPLE_COLUMNS, Data, FitBody, replies, takes
+from fitserve.api.openapi import EXAMPLE_COLUMNS, Data, ExplainBody, FitBody, PredictBody, replies, takes
 from fitserve.api.predictions import Predictions
 from fitserve.api.uploads import upload_of
 from fitserve.model.version import Version
-from fitserve.service import catalogue, jobs, predicting
+from fitserve.service import catalogue, inspecting, jobs
 from fitserve.service.catalogue import Page
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
@@ -40,6 +40,7 @@ class Summary(Struct):
     dispersion: float | None
 
 
+_ROW_EXAMPLE = {"rows": [{"tenure": 4, "plan": "pro"}]}
 _FIT_EXAMPLE = {"target": "churned", "estimator": {"kind": "logistic"}, "columns": EXAMPLE_COLUMNS}
 
 
@@ -51,7 +52,7 @@ async def fit(
     request: Request,
     name: Name,
     wait: Wait = 30,
-    idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Trains a new version. 201 if the job succeeds within `wait` seconds, else 202 with its `Location`."""
     job_id = await jobs.start_fit(context, name, *await upload_of(request, "wait"), idempotency_key)
@@ -61,7 +62,7 @@ async def fit(
 @router.post(
     "/{ref}/predict",
     responses=replies(Predictions),
-    openapi_extra=takes(Data, {"rows": [{"tenure": 4, "plan": "pro"}]}),
+    openapi_extra=takes(PredictBody, _ROW_EXAMPLE),
 )
 def predict(ref: Ref) -> Any:
     """A prediction for each row and, from a classifier, the probability of each class."""
@@ -69,11 +70,19 @@ def predict(ref: Ref) -> Any:
 
 
 @router.post(
-    "/{ref}/score", responses=replies(predicting.Scores), openapi_extra=takes(Data, {"columns": EXAMPLE_COLUMNS})
+    "/{ref}/score", responses=replies(inspecting.Scores), openapi_extra=takes(Data, {"columns": EXAMPLE_COLUMNS})
 )
 async def score(context: ContextDep, request: Request, ref: Ref) -> Response:
-    """Metrics on rows that include the target. `score` is accuracy or R²."""
-    return reply(await predicting.score(context, ref, *await upload_of(request)))
+    """Metrics on rows that include the target. `score` is accuracy, R² or BLEU."""
+    return reply(await inspecting.score(context, ref, *await upload_of(request)))
+
+
+@router.post(
+    "/{ref}/explain", responses=replies(inspecting.Explanations), openapi_extra=takes(ExplainBody, _ROW_EXAMPLE)
+)
+async def explain(context: ContextDep, request: Request, ref: Ref) -> Response:
+    """What each column adds to the mean training row's output, on the link scale."""
+    return reply(await inspecting.explain(context, ref, *await upload_of(request)))
 
 
 @router.get("/{ref}/summary", responses=replies(Summary))

@@ -9,10 +9,14 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
 
 from fitserve.api.problems import Problem
+from fitserve.data.readers.upload import MEDIA_TYPES
+from fitserve.evaluation.spec import EvaluationSpec
+from fitserve.model.answers import PredictOptions
+from fitserve.model.explaining import ExplainOptions
 from fitserve.model.spec import FitSpec
 
 _REF = "#/components/schemas/{name}"
-_FILE = {"schema": {"type": "string", "format": "binary"}}
+FILE = {"schema": {"type": "string", "format": "binary"}}
 _replies: list[Any] = [Problem]
 _bodies: list[type[BaseModel]] = []
 
@@ -39,17 +43,46 @@ class FitBody(FitSpec, Data):
     target: str = Field("y", description="The column to predict. It may be left out with X and y.")
 
 
+class EvaluationBody(EvaluationSpec, FitBody):
+    """A fit request and a method."""
+
+
+class PredictBody(PredictOptions, Data):
+    """Rows to predict. With a file as the body, the options go in the query string."""
+
+
+class ExplainBody(ExplainOptions, Data):
+    """Rows to explain."""
+
+
 def replies(kind: Any, *statuses: int) -> dict[int | str, dict[str, Any]]:
     _replies.append(kind)
     (schema,), _ = msgspec.json.schema_components([kind], ref_template=_REF)
     return {status: {"content": {"application/json": {"schema": schema}}} for status in statuses or (200,)}
 
 
-def takes(body: type[BaseModel], sample: dict[str, Any]) -> dict[str, Any]:
+def takes_json(body: type[BaseModel], sample: dict[str, Any]) -> dict[str, Any]:
     _bodies.append(body)
     json = {"schema": {"$ref": _REF.format(name=body.__name__)}, "example": sample}
-    content = {"application/json": json, "text/csv": _FILE, "application/vnd.apache.parquet": _FILE}
-    return {"requestBody": {"required": True, "content": content}}
+    return {"requestBody": {"required": True, "content": {"application/json": json}}}
+
+
+def takes(body: type[BaseModel], sample: dict[str, Any]) -> dict[str, Any]:
+    """JSON, or a table in any format."""
+    form = {
+        "schema": {"type": "object", "properties": {"file": FILE["schema"]} | _form_fields(body), "required": ["file"]}
+    }
+    files = {media_types[0]: FILE for name, media_types in MEDIA_TYPES.items() if name != "json"}
+    declared = takes_json(body, sample)
+    declared["requestBody"]["content"] |= {"multipart/form-data": form} | files
+    return declared
+
+
+def _form_fields(body: type[BaseModel]) -> dict[str, Any]:
+    """The few that the docs page needs in order to fit from a file. Any other may be sent too."""
+    examples = {"target": "", "kind": "auto"} if "target" in body.model_fields else {}
+    examples |= {"method": "cross_validation"} if "method" in body.model_fields else {}
+    return {name: {"type": "string", "example": example} for name, example in examples.items()}
 
 
 def schema_of(app: FastAPI) -> dict[str, Any]:
@@ -59,6 +92,8 @@ def schema_of(app: FastAPI) -> dict[str, Any]:
         "schemas": bodies["$defs"] | msgspec.json.schema_components(_replies, ref_template=_REF)[1],
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
     }
+    result = [{"$ref": _REF.format(name="Version")}, {"type": "object", "title": "Evaluation"}, {"type": "null"}]
+    schema["components"]["schemas"]["Job"]["properties"]["result"] = {"anyOf": result}
     schema["security"] = [{"key": []}, {}]
     problem = {"application/problem+json": {"schema": {"$ref": _REF.format(name="Problem")}}}
     for operation in (operation for path in schema["paths"].values() for operation in path.values()):

@@ -25,13 +25,15 @@ STATUSES = {
     "conflict": 409,
     "too_large": 413,
     "unsupported_media_type": 415,
+    "timed_out": 422,
     "queue_full": 429,
     "corrupt_store": 500,
     "internal_error": 500,
     "worker_died": 500,
+    "unavailable": 503,
     "storage_error": 507,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}, 503: {"Retry-After": "2"}}
 
 
 class Problem(Struct, omit_defaults=True):
@@ -51,17 +53,20 @@ def problem_of(failure: Failure) -> Problem:
     )
 
 
-def problem_response(failure: Failure) -> Response:
+def problem_response(failure: Failure, path: str = "") -> Response:
     problem = problem_of(failure)
-    return Response(
-        msgspec.json.encode(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json"
-    )
+    headers = _HEADERS.get(problem.status)
+    if problem.status == 401 and (path == "/" or path.endswith("/report")):
+        headers = {"WWW-Authenticate": 'Basic realm="fitserve: the API key is the password"'}
+    if path.startswith("/v2"):  # The Open Inference Protocol has an error of its own.
+        return Response(msgspec.json.encode({"error": problem.detail}), problem.status, headers, "application/json")
+    return Response(msgspec.json.encode(problem), problem.status, headers, "application/problem+json")
 
 
-def failure_of(error: Exception) -> Failure:
+def failure_of(error: Exception, request_id: str) -> Failure:
     if isinstance(error, DomainError):
         return error.failure()
-    log.error("A request failed", exc_info=error)
+    log.error("A request failed", exc_info=error, extra={"request_id": request_id})
     if isinstance(error, MemoryError):
         return Failure("too_large", "The server ran out of memory; send fewer rows at a time.")
     if isinstance(error, OSError):

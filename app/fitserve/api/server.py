@@ -18,7 +18,7 @@ from fitserve.settings import Settings
 
 
 def require_safe(settings: Settings) -> None:
-    if not is_loopback(settings.host) and settings.api_key is None and settings.predict_key is None:
+    if not is_loopback(settings.host) and not any(settings.read_keys()):
         raise InvalidRequest(f"Listening on {settings.host} would let anyone in; set FITSERVE_API_KEY first.")
 
 

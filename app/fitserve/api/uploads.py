@@ -10,23 +10,18 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
+from fitserve.api.multipart import read_form
 from fitserve.data.readers.body import Body
-from fitserve.data.readers.upload import Upload, gunzip
+from fitserve.data.readers.upload import GZIP, Upload, format_of, gunzip
 from fitserve.data.table import Decimal
 from fitserve.errors import InvalidRequest, UnsupportedMediaType, quoted
 from fitserve.service.context import Context
 
 _DECIMALS: dict[Any, Decimal | None] = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
-_COLUMN_NAMES = ("target", "weight", "offset", "exposure", "positive")
+_NEVER_JSON = ("target", "weight", "offset", "exposure", "positive", "decimal", "sheet", "class", "group", "time")
 
 
-async def receive_upload(
-    headers: dict[bytes, bytes], query_string: bytes, receive: Receive, context: Context
-) -> tuple[Upload, dict[str, Any]]:
-    query = _query(query_string) if query_string else {}
-    decimal = query.pop("decimal", None)
-    if not isinstance(decimal, str | None) or decimal not in _DECIMALS:
-        raise InvalidRequest(f"decimal is point or comma, not {quoted(decimal)}.")
+async def receive_body(headers: dict[bytes, bytes], receive: Receive, context: Context) -> Body:
     limits = context.limits
     limits.require_bytes(int(headers.get(b"content-length", 0)))
     body, more = Body(context.layout.temporary), True
@@ -37,37 +32,59 @@ async def receive_upload(
         body.append(message["body"])
         limits.require_bytes(body.size)
         more = message.get("more_body", False)
-    if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
-        if encoding != b"gzip":
-            raise UnsupportedMediaType("The only Content-Encoding that fitserve reads is gzip.")
-        body = await asyncio.to_thread(gunzip, body, Body(context.layout.temporary), limits)
-    return Upload(body, *_content_type(headers.get(b"content-type", b"")), _DECIMALS[decimal]), query
+    if b"content-encoding" not in headers or (encoding := headers[b"content-encoding"].lower()) == b"identity":
+        return body
+    if encoding != b"gzip":
+        raise UnsupportedMediaType("The only Content-Encoding that fitserve reads is gzip.")
+    return await asyncio.to_thread(gunzip, body, limits)
+
+
+async def receive_upload(
+    headers: dict[bytes, bytes], query_string: bytes, receive: Receive, context: Context
+) -> tuple[Upload, dict[str, Any]]:
+    """The upload, and the fields of the query string and the form."""
+    body, content_type = await receive_body(headers, receive, context), headers.get(b"content-type", b"")
+    if content_type == b"application/json" and not query_string:
+        return Upload(body), {}
+    pairs, name = parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True), ""
+    media_type, charset, boundary = _content_type(content_type)
+    if media_type == "multipart/form-data":
+        file, more = await asyncio.to_thread(read_form, body, boundary)
+        body, pairs, media_type = body.another(), pairs + more, ""
+        if file is not None:
+            body, name, charset = file.body, file.headers.get_filename() or "", file.headers.get_content_charset()
+            media_type = file.headers.get_content_type()
+    if body.starts_with(GZIP):
+        body = await asyncio.to_thread(gunzip, body, context.limits)
+    query = _fields(pairs)
+    if (decimal := query.pop("decimal", None)) not in _DECIMALS:
+        raise InvalidRequest(f"decimal is point or comma, not {quoted(decimal)}.")
+    charset = str(query.pop("charset")) if "charset" in query else charset
+    return Upload(body, format_of(media_type, name, body), charset, _DECIMALS[decimal], query.pop("sheet", None)), query
 
 
 async def upload_of(request: Request, *declared: str) -> tuple[Upload, dict[str, Any]]:
     """The query fields that the route has `declared` for itself are left out."""
-    context = request.app.state.context
-    upload, query = await receive_upload(
-        dict(request.scope["headers"]), request.scope["query_string"], request.receive, context
-    )
+    headers, context = dict(request.scope["headers"]), request.app.state.context
+    upload, query = await receive_upload(headers, request.scope["query_string"], request.receive, context)
     return upload, {name: value for name, value in query.items() if name not in declared}
 
 
 @lru_cache(maxsize=64)
-def _content_type(header: bytes) -> tuple[str, str | None]:
+def _content_type(header: bytes) -> tuple[str, str | None, str]:
     message = Message()
     message["content-type"] = header.decode("latin-1")
-    return message.get_content_type() if header else "", message.get_content_charset()
+    return message.get_content_type() if header else "", message.get_content_charset(), message.get_boundary("")
 
 
-def _query(query_string: bytes) -> dict[str, Any]:
+def _fields(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     """A list or an object may be given as JSON."""
     fields: dict[str, Any] = {}
-    for name, value in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
+    for name, value in pairs:
         if name in fields:
-            raise InvalidRequest(f"{quoted(name)} is in the query string twice; give it once.")
+            raise InvalidRequest(f"{quoted(name)} is given twice; give it once.")
         try:
-            nested = value[:1] in ("[", "{") and name not in _COLUMN_NAMES
+            nested = value[:1] in ("[", "{") and name not in _NEVER_JSON
             fields[name] = msgspec.json.decode(value) if nested else value
         except (msgspec.DecodeError, RecursionError) as error:
             raise InvalidRequest(f"{quoted(name)} in the query string is not valid JSON: {error}.") from None

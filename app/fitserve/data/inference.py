@@ -50,7 +50,7 @@ class Typed:
 def infer(column: Column) -> Typed:
     if pa.types.is_boolean(column.cells.type):
         return Typed(column, "category")
-    if nested := _nested_type(column):
+    if nested := nested_type(column):
         return Typed(column, nested)
     if column.numbers is not None or not column.holds_text:
         return Typed(column, "category" if plain_numbers(column) is None else "number")
@@ -63,7 +63,7 @@ def infer(column: Column) -> Typed:
     return typed
 
 
-def _nested_type(column: Column) -> TypeName | None:
+def nested_type(column: Column) -> TypeName | None:
     """Judged by the first cells; the encoder then holds every row to it."""
     if column.numbers is not None or not (column.holds_text or pa.types.is_nested(column.cells.type)):
         return None

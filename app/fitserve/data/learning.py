@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitserve.data.arrays import Array, in_threads
+from fitserve.data.dates import read_dates
 from fitserve.data.encoders.base import Useless
 from fitserve.data.encoders.category import learn_category
 from fitserve.data.encoders.derived import learn_derived
@@ -22,6 +23,7 @@ from fitserve.data.tokens import Split
 from fitserve.data.types import ColumnType, TypeName
 from fitserve.errors import InvalidRequest, Notice, quoted
 
+_IDENTIFIER = "looks like a row number or an identifier; name it in features or types to use it"
 _NETWORKS_FOR = {"image": "cnn", "sequence": "rnn"}
 
 
@@ -45,6 +47,7 @@ class Plan:
     chosen: bool  # The user named them, so none is set aside as an identifier.
     types: Mapping[str, ColumnType]
     appetite: Appetite
+    max_levels: int
 
 
 class _Learned(NamedTuple):
@@ -54,7 +57,7 @@ class _Learned(NamedTuple):
 
 
 def learn_schema(table: Table, plan: Plan, weights: Array | None, notices: list[Notice]) -> tuple[Schema, Features]:
-    typed = in_threads(lambda name: _typed(table.columns[name], plan), plan.columns, table.rows)
+    typed = in_threads(lambda name: typed_as_planned(table.columns[name], plan), plan.columns, table.rows)
     numbers = np.empty((sum(each.type == "number" for each in typed), table.rows))
     codes = np.empty((sum(each.type == "category" for each in typed), table.rows), np.int32)
     free = {"number": iter(numbers), "category": iter(codes)}
@@ -84,7 +87,21 @@ def learn_schema(table: Table, plan: Plan, weights: Array | None, notices: list[
     )
 
 
-def _typed(column: Column, plan: Plan) -> Typed:
+def settled(table: Table, plan: Plan, notices: list[Notice]) -> Plan:
+    """With each column's type decided from all the rows, for fits on a part of them."""
+    types = {}
+    for typed in in_threads(lambda name: typed_as_planned(table.columns[name], plan), plan.columns, table.rows):
+        name = typed.column.name
+        if _set_aside(typed, plan):
+            notices.append(_ignored(name, _IDENTIFIER))
+            continue
+        types[name] = plan.types.get(name) or ColumnType(type=typed.type)
+        if typed.type == "date" and types[name].order is None:
+            types[name] = ColumnType(type="date", order=read_dates(typed.levels()).settle(name))
+    return replace(plan, columns=list(types), types=types)
+
+
+def typed_as_planned(column: Column, plan: Plan) -> Typed:
     given = plan.types.get(column.name)
     if given is not None:
         typed = (
@@ -105,13 +122,15 @@ def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> _Learne
     given = plan.types.get(name)
     notices = [typed.notice] if typed.notice else []
     try:
-        if not plan.chosen and given is None and is_identifier(typed):
-            raise Useless("looks like a row number or an identifier; name it in features or types to use it")
+        if _set_aside(typed, plan):
+            raise Useless(_IDENTIFIER)
         if typed.type == "number":
             return _Learned(learn_number(typed, weights, out, notices), None, notices)
         if typed.type == "category":
             return _Learned(
-                learn_category(typed, given.reference if given else None, weights, out, notices), None, notices
+                learn_category(typed, given.reference if given else None, plan.max_levels, weights, out, notices),
+                None,
+                notices,
             )
         options = given or ColumnType(type=typed.type)
         if typed.type == "image":
@@ -123,6 +142,12 @@ def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> _Learne
             return _Learned(*learn_text(column, options.over(appetite.text), weights), notices)
         return _Learned(*learn_derived(column, options, weights, notices), notices)
     except Useless as reason:
-        return _Learned(
-            None, None, [Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)]
-        )
+        return _Learned(None, None, [_ignored(name, reason)])
+
+
+def _set_aside(typed: Typed, plan: Plan) -> bool:
+    return not plan.chosen and typed.column.name not in plan.types and is_identifier(typed)
+
+
+def _ignored(name: str, reason: object) -> Notice:
+    return Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)

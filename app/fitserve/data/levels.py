@@ -28,6 +28,30 @@ class Levels:
         """Gives each row the entry of its value."""
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
 
+    def blanks_among(self, column: Column) -> list[str]:
+        """The values that mean missing in this file. Among codes such as ZA and BW, NA is one of them."""
+        if not column.blanks or not column.holds_text:
+            return []
+        found = pc.is_in(self.values, pa.array(column.blanks, self.values.type))
+        codes = pc.match_substring_regex(self.values.filter(pc.invert(found)), r"^[A-Z]{2,5}$")
+        among_codes = len(codes) and pc.mean(codes).as_py() >= 0.5
+        return [word for word in self.values.filter(found).to_pylist() if not (among_codes and word == "NA")]
+
+    def without(self, words: Sequence[str]) -> "Levels":
+        """Those values count as missing."""
+        return (
+            self.renamed(pc.if_else(pc.is_in(self.values, pa.array(words, self.values.type)), None, self.values))
+            if words
+            else self
+        )
+
+    def renamed(self, values: pa.Array) -> "Levels":
+        """With a new value, or null, for each; those that are now equal are merged."""
+        merged = values.dictionary_encode()
+        if len(merged.dictionary) == len(values):
+            return Levels(values, self.codes)
+        return Levels(merged.dictionary, self.spread(merged.indices.fill_null(MISSING).to_numpy(), MISSING))
+
     def first_row(self, value: int) -> int:
         return int((self.codes == value).argmax())
 
@@ -64,12 +88,12 @@ def distinct(column: Column) -> Levels:
         used = np.zeros(len(values) + 1, bool)
         used[codes] = True
         values = pc.if_else(used[:-1], values, None)
-    merged = values.dictionary_encode()
-    if len(merged.dictionary) == len(values):
-        return Levels(values, codes)
-    return Levels(
-        merged.dictionary, Levels(values, codes).spread(merged.indices.fill_null(MISSING).to_numpy(), MISSING)
-    )
+    if column.spelt and column.holds_text and 2 < len(values) < 12:
+        # TRUE, True and true are one answer, spelt as it first was.
+        keys = pc.utf8_lower(values)
+        answers = pc.is_in(keys, pa.array(["true", "false", "yes", "no"], keys.type))
+        values = pc.if_else(answers, values.take(pc.index_in(keys, keys)), values)
+    return Levels(values, codes).renamed(values)
 
 
 class Matcher:

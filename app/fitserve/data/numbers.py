@@ -61,9 +61,15 @@ def plain_numbers(column: Column) -> pa.ChunkedArray | None:
         return column.cells.cast(pa.float64(), safe=False)
     if not column.holds_text or column.decimal == ",":
         return None
+
+    def cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if column.blanks and not pa.types.is_dictionary(kind):
+            cells = pc.if_else(pc.is_in(cells, pa.array(column.blanks, kind)), None, cells)
+        return cells.cast(pa.float64())
+
     try:
-        column.cells.slice(0, 100).cast(pa.float64())  # A failing cast runs to the end, so try a few first.
-        return column.cells.cast(pa.float64())
+        cast(column.cells.slice(0, 100))  # A failing cast runs to the end, so try a few first.
+        return cast(column.cells)
     except pa.ArrowInvalid:
         return None
 

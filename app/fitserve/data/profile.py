@@ -8,8 +8,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.arrays import in_threads
+from fitserve.data.dates import read_dates
 from fitserve.data.inference import Typed, infer
-from fitserve.data.table import Column, Table
+from fitserve.data.table import Column, Table, in_one_piece
 from fitserve.errors import InvalidValue, Notice
 
 _EXAMPLES = 3
@@ -22,15 +23,19 @@ class ColumnProfile(Struct):
     examples: list[Any]
 
 
-def profile(table: Table) -> tuple[Table, list[ColumnProfile], list[Notice]]:
-    """Also gives the table in the form that is quickest to fit from. Its source text is kept, as types may change."""
-    found = in_threads(lambda column: _profile(table, column), list(table.columns.values()), table.rows)
-    notices = table.warnings + [notice for *_, notice in found if notice]
-    return (
-        replace(table, columns={column.name: column for column, *_ in found}),
-        [each for _, each, _ in found],
-        notices,
-    )
+def profile(table: Table) -> tuple[list[ColumnProfile], list[Notice]]:
+    """Also puts each column in the form that is quickest to fit from: in place, so that no second table is held.
+
+    A column's source text is kept, as a fit may ask for another type.
+    """
+
+    def settle(name: str) -> tuple[ColumnProfile, Notice | None]:
+        column, described, notice = _profile(table, table.columns[name])
+        table.columns[name] = replace(column, cells=pa.chunked_array([in_one_piece(column.cells)]))
+        return described, notice
+
+    found = in_threads(settle, list(table.columns), table.rows)
+    return [described for described, _ in found], table.warnings + [notice for _, notice in found if notice]
 
 
 def _profile(table: Table, column: Column) -> tuple[Column, ColumnProfile, Notice | None]:
@@ -58,9 +63,15 @@ def _labels(typed: Typed) -> tuple[Column, ColumnProfile]:
         examples = [str(cell)[:80] for cell in cells.slice(0, _EXAMPLES).drop_null().to_pylist()]
         return typed.column, ColumnProfile(typed.column.name, typed.type, cells.null_count, examples)
     column, levels = typed.column, typed.levels()
-    examples = [text[:80] for text in replace(levels, values=levels.values[:_EXAMPLES]).spellings()]
-    missing = levels.codes < 0
-    if typed.type == "category" and column.holds_text:
-        cells = pa.DictionaryArray.from_arrays(pa.array(levels.codes, mask=missing), levels.values)
+    known = levels.without(levels.blanks_among(column))
+    examples = [text[:80] for text in replace(known, values=known.values[:_EXAMPLES]).spellings()]
+    missing = known.codes < 0
+    if typed.type == "date":
+        reading = read_dates(levels)
+        missing = np.isnan(days := reading.rows(column.name, reading.settle(column.name)))
+        seconds = np.round(days[~missing][:_EXAMPLES] * 86_400).astype(np.int64)
+        examples = [str(moment).removesuffix("T00:00:00") for moment in seconds.astype("datetime64[s]")]
+    if typed.type != "text" and column.holds_text:
+        cells = pa.DictionaryArray.from_arrays(pa.array(levels.codes, mask=levels.codes < 0), levels.values)
         column = replace(column, cells=pa.chunked_array([cells]))
     return column, ColumnProfile(column.name, typed.type, int(missing.sum()), examples)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from fitserve.data.arrays import Array
@@ -28,11 +29,19 @@ class Column:
     decimal: Decimal | None = None  # The decimal mark that the rest of the file shows.
     numbers: pa.ChunkedArray | None = None  # Text already found to be numbers, kept by a dataset.
     absent_at: int | None = None  # The first JSON row without this key.
+    blanks: tuple[str, ...] = ()  # How the file's number columns write a missing value.
 
     @property
     def holds_text(self) -> bool:
         kind = self.cells.type
         return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind)
+
+    def slice(self, start: int, rows: int) -> "Column":
+        numbers = None if self.numbers is None else self.numbers.slice(start, rows)
+        absent_at = (
+            self.absent_at - start if self.absent_at is not None and 0 <= self.absent_at - start < rows else None
+        )
+        return replace(self, cells=self.cells.slice(start, rows), numbers=numbers, absent_at=absent_at)
 
     def take(self, rows: Array) -> "Column":
         numbers = None if self.numbers is None else self.numbers.take(rows)
@@ -72,6 +81,12 @@ class Table:
         origin = rows if self.origin is None else self.origin[rows]
         return replace(self, columns=columns, rows=len(rows), origin=origin)
 
+    def slice(self, start: int, most: int) -> "Table":
+        rows = min(most, self.rows - start)
+        columns = {name: column.slice(start, rows) for name, column in self.columns.items()}
+        origin = np.arange(start, start + rows) if self.origin is None else self.origin[start : start + rows]
+        return replace(self, columns=columns, rows=rows, origin=origin if start else self.origin)
+
     @contextmanager
     def locating(self) -> Iterator[None]:
         """Makes an error about one of these rows point at the row, and the line, that the user sent."""
@@ -91,3 +106,11 @@ class Table:
         for name, column in self.columns.items():
             alike.setdefault(folded(name), []).append(column)
         return alike
+
+
+def in_one_piece(cells: pa.ChunkedArray) -> pa.Array:
+    if cells.num_chunks == 1:
+        return cells.chunk(0)
+    return (
+        cells.cast(pa.large_string()) if pa.types.is_string(cells.type) and cells.nbytes >= 2**31 else cells
+    ).combine_chunks()

@@ -32,6 +32,7 @@ class Target(Struct, dict=True):
     positive: int | None = None  # An index into two classes.
     decimal: Decimal | None = None
     generated: Generated | None = None
+    usual: list[float] = []  # The training mean, or the shares of the classes.
 
     @cached_property
     def labels(self) -> Array:
@@ -40,6 +41,14 @@ class Target(Struct, dict=True):
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher([spelling(label) for label in self.classes or []])
+
+    def index_of(self, label: Label) -> int:
+        """Of a class that a request names."""
+        if (index := self.matcher.index(spelling(label))) == len(self.classes or ()):
+            raise InvalidRequest(
+                f"{quoted(label)} is no class; the classes are {listed(self.classes or ())}.", self.name
+            )
+        return index
 
     def encode(self, column: Column) -> Array:
         """Numbers, or class indices with an unknown class after the last; NaN where missing. Or references."""
@@ -76,6 +85,14 @@ class TargetColumn:
         values = self.typed.numbers()
         require_in_range(self.column.name, values)
         return values
+
+    @property
+    def is_sequence(self) -> bool:
+        if self.given is not None:
+            return self.given in ("text", "sequence")
+        if pa.types.is_nested(self.column.cells.type) or self.typed.type == "sequence":
+            return True
+        return self.typed.type == "text" and len(self.typed.levels().values) * 2 > len(self.column.cells)
 
     def natural_task(self, notices: list[Notice]) -> Task:
         if not self.numeric:
@@ -128,6 +145,7 @@ class TargetColumn:
             found = distinct(Column(self.column.name, numbers))
             return Levels(found.values.cast(pa.int64()), found.codes) if whole else found
         found = self.typed.levels()
+        found = found.without(found.blanks_among(self.column))
         if pa.types.is_floating(found.values.type):
             require_in_range(self.column.name, self.numbers)
         return found
@@ -171,9 +189,7 @@ def class_target(name: str, classes: list[Label], positive: Label | None, notice
         return target
     spellings = [folded(spelling(label)) for label in classes]
     if positive is not None:
-        target.positive = target.matcher.index(spelling(positive))
-        if target.positive == 2:
-            raise InvalidRequest(f"positive is {quoted(positive)}, but the classes are {listed(classes)}.", name)
+        target.positive = target.index_of(positive)
     elif set(spellings) in _PLAIN_EVENTS:
         target.positive = spellings.index(max(spellings))
     else:

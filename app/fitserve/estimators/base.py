@@ -1,8 +1,9 @@
 """What a kind of model is given, and what it gives back."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from fitserve.data.schema import Schema
 from fitserve.data.table import Table
 from fitserve.data.target import Target, TargetColumn, Task
 from fitserve.data.types import ColumnType, Strict
-from fitserve.errors import Notice
+from fitserve.errors import InvalidRequest, Notice
+from fitserve.estimators.attribution import Attribution, attribute
 
 WORDS_COUNTED = Appetite(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count"))
 
@@ -72,6 +74,7 @@ class Run:
     notices: list[Notice] = field(default_factory=list)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     side_table: Table | None = None  # The estimator's `side_dataset`.
+    max_levels: int = sys.maxsize
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
@@ -97,7 +100,18 @@ class Predictor(Struct, tag_field="form", dict=True):
 
     def outputs(self, features: Features) -> Array:
         """(rows,) numbers, or (rows, classes) probabilities."""
-        raise NotImplementedError
+        return softmax_rows(self.scores(features))
+
+    def scores(self, features: Features) -> Array:
+        """(rows, classes or 1), on the scale where effects add up."""
+        raise InvalidRequest("This kind of model has no explanation.")
+
+    def attribution(self, schema: Schema, features: Features, contrast: Array) -> Attribution:
+        return attribute(self.scores, schema, features, contrast)
+
+    def intervals(self, features: Features, kind: str, level: float) -> Array:
+        """(rows, 2)"""
+        raise InvalidRequest("Intervals need a linear, logistic or glm model with standard errors, so with no penalty.")
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
         """What this kind has to show, with the terms in `page`."""
@@ -133,6 +147,18 @@ class Estimator(Strict):
 
     def appetite_for_columns(self) -> Appetite:
         return self.appetite
+
+    def budget(self) -> float | None:
+        """Seconds to spend on comparing kinds."""
+        return None
+
+    def within(self, seconds: float) -> Self:
+        """Told to end in that time, if it can be."""
+        return self
+
+    def for_scoring_only(self) -> Self:
+        """Without the work that changes no prediction."""
+        return self
 
     @property
     def side_dataset(self) -> str | None:

@@ -16,7 +16,7 @@ from fitserve.data.schema import Schema
 from fitserve.data.target import Target
 from fitserve.data.types import ColumnType
 from fitserve.errors import InvalidRequest, Notice, TooLarge, listed
-from fitserve.estimators.base import Estimator, FitReport, Fitted, Predictor, Run, Training, softmax_rows
+from fitserve.estimators.base import Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.matrix import Design
@@ -44,18 +44,27 @@ class DiscriminantPredictor(Predictor, tag="discriminant"):
     whitening: Array | None = None  # (classes, terms, terms)
     centres: Array | None = None  # (classes, terms)
 
-    def outputs(self, features: Features) -> Array:
+    def scores(self, features: Features) -> Array:
         scores = self.linear.apply(features)
         if self.columns is not None and self.whitening is not None and self.centres is not None:
             design = Design.bare(blocks_of(self.linear.terms, features, _CPU), features.rows)
             design = design.select(_CPU.tensor(self.columns))
             for rows in design.chunks():
                 values = np.concatenate([block.take(rows).dense().numpy() for block in design.blocks])
+                self._fill_unseen(values, features.codes[:, rows])
                 for label, (whitening, centre) in enumerate(zip(self.whitening, self.centres, strict=True)):
                     white = whitening @ values
                     white -= centre[:, None]
                     scores[rows, label] -= np.einsum("ij,ij->j", white, white) / 2
-        return softmax_rows(scores)
+        return scores
+
+    def _fill_unseen(self, values: Array, codes: Array) -> None:
+        """An unseen level stands at the training shares of the known ones."""
+        terms = self.linear.terms
+        for factor, start, own in zip(terms.factors, terms.starts, codes, strict=False):
+            if self.columns is not None and (unseen := own == factor.width - 1).any():
+                inside = (self.columns >= start) & (self.columns < start + factor.width)
+                values[np.ix_(inside, unseen)] = (self.means[self.columns[inside]] @ self.priors)[:, None]
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
         fields = {"mean": self.means} | ({"estimate": self.linear.in_user_units()} if self.columns is None else {})

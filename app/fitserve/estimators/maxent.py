@@ -14,7 +14,7 @@ from fitserve.data.levels import Label, spelling
 from fitserve.data.schema import Schema
 from fitserve.data.types import Strict
 from fitserve.data.words import words_of
-from fitserve.errors import InvalidRequest, listed, quoted, suggestion
+from fitserve.errors import InvalidRequest, quoted, suggestion
 from fitserve.estimators.base import WORDS_COUNTED, Fitted, Run, Training
 from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.losses import SoftmaxLoss
@@ -60,12 +60,7 @@ class Maxent(ConvexOptions):
         allowed = np.zeros((1 + len(distinct), data.classes), bool)
         allowed[0] = True
         for function, rule in zip(self.feature_functions, rules, strict=True):
-            if (label := data.target.matcher.index(spelling(function.label))) == data.classes:
-                classes = listed(data.target.classes or [])
-                raise InvalidRequest(
-                    f"A feature function has the label {quoted(function.label)}; the classes are {classes}."
-                )
-            allowed[position[rule.name], label] = True
+            allowed[position[rule.name], data.target.index_of(function.label)] = True
         return Structure(Terms.of_rules(list(distinct.values())), bool(self.intercept), True, allowed)
 
 

@@ -14,7 +14,7 @@ from fitserve.data.learning import Appetite
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue, quoted
-from fitserve.estimators.base import WORDS_COUNTED, Estimator, FitReport, Fitted, Predictor, Run, Training, softmax_rows
+from fitserve.estimators.base import WORDS_COUNTED, Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.terms import Terms
@@ -41,13 +41,13 @@ class BayesPredictor(Predictor, tag="naive_bayes"):
     priors: list[float]
     fields: dict[str, Array]  # Each term's parameters, for the summary.
 
-    def outputs(self, features: Features) -> Array:
+    def scores(self, features: Features) -> Array:
         features = _as_modelled(features, self.variant, self.linear.terms.means)
         scores = self.linear.apply(features)
         if self.quadratic is not None:
             texts = tuple(matrix.power(2) for matrix in features.texts)
             scores += self.quadratic.apply(replace(features, numbers=np.square(features.numbers), texts=texts))
-        return softmax_rows(scores)
+        return scores
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
         terms, table = self.linear.terms, self.linear.coefficients

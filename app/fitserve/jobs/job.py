@@ -7,7 +7,9 @@ from msgspec import Struct
 from fitserve.errors import Failure
 
 APPLICATION, APPLICATION_VERSION = "fitserve", "1"
-QUEUE, WORKFLOW, PROGRESS = "jobs", "run_job", "progress"
+QUEUE, CUDA_QUEUE, WORKFLOW, PROGRESS = "jobs", "cuda_jobs", "run_job", "progress"
+EVALUATION = "~evaluation"  # Stands where a model's name would.
+CUDA = ".cuda"  # Ends the id of a worker that has a GPU.
 RUNS = 3  # A job that kills its worker this often fails.
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -20,6 +22,14 @@ class Order(Struct):
     spec: dict[str, Any]
     input: str
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
+
+    @property
+    def evaluates(self) -> bool:
+        return self.name == EVALUATION
+
+    @property
+    def queue(self) -> str:
+        return CUDA_QUEUE if self.spec.get("device") == "cuda" else QUEUE
 
 
 class Outcome(Struct):

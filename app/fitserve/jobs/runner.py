@@ -1,8 +1,9 @@
-"""Carries out one order: reads its table, fits, and publishes."""
+"""Carries out one order."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,57 +11,65 @@ import torch
 
 from fitserve.errors import DomainError, Failure, InvalidRequest, TooLarge
 from fitserve.estimators.base import Run
+from fitserve.evaluation.evaluate import evaluate
+from fitserve.evaluation.selection import train_best
+from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import Order, Outcome
+from fitserve.jobs.promotion import promote
 from fitserve.model.spec import FitSpec, validated
-from fitserve.model.training import train
 from fitserve.model.version import Version
-from fitserve.settings import Device
+from fitserve.settings import Settings
 from fitserve.store.models import ModelStore
 from fitserve.store.tables import TableStore
 
 log = logging.getLogger(__name__)
 
-# Takes what to show, and whether to show it at once. It raises when the job has been cancelled.
-Progress = Callable[[dict[str, Any], bool], None]
+# Stores what the work made, and gives the job's result.
+Finish = Callable[[], Any]
 
 
 @dataclass(frozen=True)
 class Runner:
     models: ModelStore
     tables: TableStore
-    device: Device
+    settings: Settings
+    has_gpu: bool
 
-    def run(self, job_id: str, order: Order, progress: Progress) -> Outcome:
-        try:
-            version = self.models.published_by(order.name, job_id) or self._fit(job_id, order, progress)
-            return Outcome(msgspec.to_builtins(version))
-        except DomainError as error:
-            return Outcome(error=error.failure())
-        except OSError as error:
-            log.exception("Job %s could not use the store", job_id)
-            return Outcome(error=Failure("storage_error", f"The store cannot be used: {error.strerror}."))
-        except Exception as error:
-            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-                return Outcome(
-                    error=TooLarge(
-                        "The worker ran out of memory; use fewer rows or terms, or a smaller batch_size."
-                    ).failure()
-                )
-            log.exception("Job %s failed", job_id)
-            return Outcome(error=Failure("internal_error", "The fit hit a fault in fitserve; the worker's log has it."))
-
-    def _fit(self, job_id: str, order: Order, progress: Progress) -> Version:
-        spec = validated(FitSpec, order.spec)
-        (table, side_table), checkpoints = self.tables.input_tables(order.input), self.tables.checkpoints(order.input)
-        run = Run(
-            self._device(spec.device), spec.seed, lambda shown: progress(shown, False), [], checkpoints, side_table
-        )
-        model, version = train(table, spec, run)
-        progress({"stage": "saving"}, True)
-        return self.models.publish(order.name, model, version, job_id)
-
-    def _device(self, asked: Device) -> torch.device:
-        has_gpu = self.device != "cpu" and torch.cuda.is_available()
-        if asked == "cuda" and not has_gpu:
+    def work(self, job_id: str, order: Order, progress: Callable[[dict[str, Any]], None]) -> Finish:
+        """Changes nothing that users see, so it may be abandoned at any point."""
+        spec = validated(EvaluationSpec if order.evaluates else FitSpec, order.spec)
+        if not order.evaluates and (published := self.models.published_by(order.name, job_id)):
+            return partial(self._result, published, spec, order)
+        if spec.device == "cuda" and not self.has_gpu:
             raise InvalidRequest('The worker has no CUDA device; use "device": "auto", or start a worker on a GPU.')
-        return torch.device("cuda" if has_gpu and asked != "cpu" else "cpu")
+        device = torch.device("cuda" if self.has_gpu and spec.device != "cpu" else "cpu")
+        side = None if spec.estimator.side_dataset is None else self.tables.input_table(order.input, "side")
+        run = Run(device, spec.seed, progress, [], self.tables.checkpoints(order.input), side, self.settings.max_levels)
+        table = self.tables.input_table(order.input, "table")
+        if isinstance(spec, EvaluationSpec):
+            return partial(msgspec.to_builtins, evaluate(table, spec, run))
+        model, version = train_best(table, spec, run)
+        return lambda: self._result(self.models.publish(order.name, model, version, job_id), spec, order)
+
+    def _result(self, version: Version, spec: FitSpec, order: Order) -> Any:
+        result = msgspec.to_builtins(version)
+        if spec.promote is not None:
+            result["promotion"] = promote(
+                self.models, version, spec.promote, self.tables.input_table(order.input, "trial")
+            )
+        return result
+
+
+def outcome_of(job_id: str, work: Callable[[], Finish]) -> Outcome:
+    try:
+        return Outcome(work()())
+    except DomainError as error:
+        return Outcome(error=error.failure())
+    except Exception as error:
+        log.exception("A job failed", extra={"job": job_id})
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            detail = "The worker ran out of memory; use fewer rows or terms, or a smaller batch_size."
+            return Outcome(error=TooLarge(detail).failure())
+        if isinstance(error, OSError):
+            return Outcome(error=Failure("storage_error", f"The store cannot be used: {error.strerror}."))
+        return Outcome(error=Failure("internal_error", "The job hit a fault in fitserve; the worker's log has it."))

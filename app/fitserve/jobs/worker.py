@@ -4,72 +4,88 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 import uuid
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
 import torch
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
-from fitserve.errors import InvalidRequest
-from fitserve.jobs import upkeep
-from fitserve.jobs.database import Database
-from fitserve.jobs.job import APPLICATION, APPLICATION_VERSION, PROGRESS, QUEUE, RUNS, WORKFLOW, Order
+from fitserve.errors import InvalidRequest, Unavailable
+from fitserve.jobs.database import open_database
+from fitserve.jobs.job import APPLICATION, APPLICATION_VERSION, CUDA, CUDA_QUEUE, QUEUE, RUNS, WORKFLOW, Order
 from fitserve.jobs.queue import JobQueue
 from fitserve.jobs.runner import Runner
+from fitserve.jobs.supervisor import Supervisor
+from fitserve.jobs.upkeep import keep_up
 from fitserve.settings import Settings
 from fitserve.store.files import Layout
 from fitserve.store.models import ModelStore
+from fitserve.store.presence import Presence
 from fitserve.store.tables import TableStore
 
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.003
-_PROGRESS_SECONDS = 0.5
-_ORPHAN_SECONDS = 2
-_SWEEP_SECONDS = 300
+_POLL_SECONDS = 0.5
+_FIRST_PICK_SECONDS = 0.1
+# DBOS counts a worker's jobs for each queue apart. So it never polls by itself, and is woken only while this is idle.
+_NEVER = 1e6
 
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        if settings.device == "cuda" and not torch.cuda.is_available():
+        has_gpu = settings.device != "cpu" and torch.cuda.is_available()
+        if settings.device == "cuda" and not has_gpu:
             raise InvalidRequest("--device is cuda, and torch finds no CUDA device.")
-        self.id = uuid.uuid4().hex
-        self._layout = Layout(settings.models)
-        self._database, self._tables = Database(self._layout), TableStore(self._layout)
-        self._queue = JobQueue(self._database)
-        self._runner = Runner(ModelStore(self._layout), self._tables, settings.device)
-        self._alive = upkeep.sign_of_life(self._layout, self.id)
-        self._idle, self._stopping = threading.Event(), False
+        self.id, self._queues = uuid.uuid4().hex + CUDA * has_gpu, [CUDA_QUEUE, QUEUE] if has_gpu else [QUEUE]
+        self._settings, self._layout = settings, Layout(settings.models)
+        self._database = open_database(settings, self._layout)
+        self._queue, self._presence = JobQueue(self._database), Presence(self._layout)
+        runner = Runner(ModelStore(self._layout), TableStore(self._layout), settings, has_gpu)
+        self._supervisor, self._stopping = Supervisor(runner, self._queue, self.id), False
 
     def run(self, parent: int | None) -> NoReturn:
-        """Until a signal comes or the parent goes. A job in hand stays in the queue for the next worker."""
+        """Until a signal comes or the parent goes. A job in hand goes back to the queue."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
-        self._alive.acquire(timeout=30)
-        self._idle.set()
+        self._presence.enter(self.id)
         self._launch()
+        threading.Thread(
+            target=keep_up, args=(self._layout, self._queue, self._settings.keep_jobs_days), daemon=True
+        ).start()
         gc.freeze()  # Collections need not walk the libraries again.
-        log.info("Worker %s is ready (pid %d)", self.id, os.getpid())
-        seen, next_look, next_sweep = None, 0.0, 0.0
+        log.info("The worker is ready", extra={"worker": self.id})
+        seen, woken, supervisor = None, 0.0, self._supervisor
         while not self._stopping and parent in (None, os.getppid()):
-            if self._idle.wait(0.2) and (revision := self._database.revision()) != seen:
-                seen = revision
-                DBOS.wake_queue(QUEUE)
-            try:
-                if (now := time.monotonic()) > next_look:
-                    next_look = now + _ORPHAN_SECONDS
-                    upkeep.requeue_orphans(self._layout, self._queue, self.id)
-                if now > next_sweep:
-                    next_sweep = now + _SWEEP_SECONDS
-                    upkeep.sweep(self._layout, self._queue, self._tables)
-            except Exception:
-                log.exception("Upkeep failed, and will be tried again")
+            if not supervisor.turn.acquire(timeout=0.1):
+                continue
+            supervisor.turn.release()
+            if supervisor.stuck:
+                self._start_afresh()
+            if (revision := self._database.revision()) != seen or time.monotonic() > woken + _POLL_SECONDS:
+                seen, woken = revision, time.monotonic()
+                self._wake()
             time.sleep(_WATCH_SECONDS)
-        logging.shutdown()
+        with suppress(Unavailable):
+            self._queue.hand_back(self.id)
         os._exit(0)  # A fit's thread cannot be stopped any other way, and every write is atomic.
+
+    def _wake(self) -> None:
+        """Jobs that need a GPU get the first pick."""
+        for name in self._queues:
+            if not self._supervisor.turn.locked():
+                DBOS.wake_queue(name)
+                time.sleep(0 if name == QUEUE else _FIRST_PICK_SECONDS)
+
+    def _start_afresh(self) -> NoReturn:
+        log.warning("A fit would not stop, so the worker starts afresh", extra={"worker": self.id})
+        time.sleep(0.5)  # For the job's outcome to be recorded.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
     def _launch(self) -> None:
         DBOS(
@@ -79,32 +95,23 @@ class Worker:
                 "executor_id": self.id,
                 "system_database_url": self._database.url,
                 "serializer": DBOSPortableJSONSerializer(),
+                "db_engine_kwargs": {"hide_parameters": True, "pool_pre_ping": True},
+                "use_listen_notify": False,
                 "log_level": "ERROR",
             }
         )
+
+        @DBOS.step(name="supervise")
+        def supervise(order: dict[str, Any]) -> Any:
+            return msgspec.to_builtins(self._supervisor.run(str(DBOS.workflow_id), msgspec.convert(order, Order)))
 
         @DBOS.workflow(
             name=WORKFLOW, max_recovery_attempts=RUNS - 1, serialization_type=WorkflowSerializationFormat.PORTABLE
         )
         def run_job(order: dict[str, Any]) -> Any:
-            return self._run_job(msgspec.convert(order, Order))
+            return supervise(order)
 
+        DBOS.listen_queues(self._queues)
         DBOS.launch()
-        DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.5)
-
-    def _run_job(self, order: Order) -> Any:
-        job_id, shown_at = str(DBOS.workflow_id), time.monotonic()
-
-        def progress(shown: dict[str, Any], at_once: bool) -> None:
-            nonlocal shown_at
-            if at_once or time.monotonic() - shown_at > _PROGRESS_SECONDS:
-                DBOS.set_event(PROGRESS, shown)  # Raises if the job has been cancelled.
-                shown_at = time.monotonic()
-
-        self._idle.clear()
-        try:
-            outcome = self._runner.run(job_id, order, progress)
-        finally:
-            self._idle.set()
-        self._tables.delete_input(order.input)
-        return msgspec.to_builtins(outcome)
+        for name in self._queues:
+            DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=_NEVER, on_conflict="always_update")

@@ -6,14 +6,36 @@ from typing import Any
 import numpy as np
 
 from fitserve.data.arrays import Array, in_threads
-from fitserve.data.target import Target
+from fitserve.data.target import Target, Task
+from fitserve.errors import InvalidRequest, listed, quoted
 from fitserve.estimators.base import Predictor
 from fitserve.model.bleu import generation_metrics
 
 Metrics = dict[str, Any]
 
-HEADLINE = {"classification": "accuracy", "regression": "r2", "generation": "bleu"}
+_BY_TASK: dict[Task, tuple[str, ...]] = {
+    "classification": ("accuracy", "log_loss", "auc", "f1", "brier"),
+    "regression": ("r2", "rmse", "mae", "deviance"),
+    "generation": ("bleu", "exact_match"),
+}
+HEADLINE = {task: names[0] for task, names in _BY_TASK.items()}
+_LOSSES = ("log_loss", "brier", "rmse", "mae", "deviance")
 _LEAST_PROBABILITY = 1e-15  # One certain mistake would otherwise make the log loss infinite.
+
+
+def usual_loss(target: Target, by_deviance: bool) -> str:
+    """What to compare fits by."""
+    return "log_loss" if target.classes else "bleu" if target.generated else "deviance" if by_deviance else "rmse"
+
+
+def require_metric(name: str, task: Task) -> None:
+    if name not in _BY_TASK[task]:
+        raise InvalidRequest(f"{quoted(name)} is no metric for {task}; there is {listed(_BY_TASK[task])}.")
+
+
+def badness(name: str, value: float | None) -> float:
+    """Lower is better, whichever the metric."""
+    return math.inf if value is None else value if name in _LOSSES else -value
 
 
 def metrics_of(target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None) -> Metrics:

@@ -15,6 +15,7 @@ from fitserve.data.table import Table
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue, Notice, counted, listed, quoted
 from fitserve.estimators.base import Predictor
+from fitserve.model.diagnostics import Plots, details_of
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.rows import rows_that_count
 
@@ -27,6 +28,7 @@ class Model(Struct, dict=True):
     weight: str | None
     ignored: list[str]  # Columns of the training table that are no input.
     predictor: Predictor
+    plots: Plots | None = None
 
     @cached_property
     def clean_json(self) -> CleanJson | None:
@@ -78,7 +80,11 @@ class Model(Struct, dict=True):
             if unseen := int((y == len(self.target.classes)).sum()):
                 detail = f"{quoted(name)} is none of {listed(self.target.classes)} in {counted(unseen, 'row')}."
                 notices.append(Notice("unseen_class", f"{detail} They count as wrong.", name))
-        return len(y), self.metrics(y, self.predict(rows.table, notices), rows.weights)
+        outputs = self.predict(rows.table, notices)
+        metrics = self.metrics(y, outputs, rows.weights)
+        return len(y), metrics | details_of(
+            self.target, self.predictor, y, outputs, rows.weights, metrics.get("confusion")
+        )
 
     def metrics(self, y: Array, outputs: Array, weights: Array | None) -> Metrics:
         return metrics_of(self.target, self.predictor, y, outputs, weights)

@@ -1,5 +1,6 @@
 """A fit request, less its data."""
 
+import math
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
@@ -12,7 +13,31 @@ from fitserve.estimators.auto import Auto
 from fitserve.estimators.registry import AnyEstimator
 from fitserve.settings import Device
 
+NAME = "[a-z][a-z0-9_-]{0,63}"
+MAX_GRID = 500
+
 Spec = TypeVar("Spec", bound=BaseModel)
+
+
+class Tune(Strict):
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
+        min_length=1, description="Values to try for options."
+    )
+    folds: int = Field(5, ge=2, le=100)
+    metric: str | None = Field(None, description="Default: log_loss, rmse, deviance for a glm, or bleu.")
+
+    @model_validator(mode="after")
+    def _few_enough(self) -> Self:
+        if math.prod(map(len, self.grid.values())) > MAX_GRID:
+            raise ValueError(f"a grid may have {MAX_GRID} combinations")
+        return self
+
+
+class Promote(Strict):
+    alias: str = Field(pattern=f"^{NAME}$")
+    dataset: str = Field(description="The id of the rows that both versions are scored on.")
+    metric: str | None = Field(None, description="Default: accuracy, r2 or bleu.")
+    max_drop: float = Field(0, ge=0, description="How much worse than the alias's version the new one may score.")
 
 
 class FitSpec(Strict):
@@ -26,6 +51,8 @@ class FitSpec(Strict):
     interactions: list[Annotated[list[str], Field(min_length=2, max_length=5)]] = Field([], max_length=1000)
     positive: Label | None = Field(None, description="The event class of a two-class target.")
     estimator: AnyEstimator = Auto()
+    tune: Tune | None = None
+    promote: Promote | None = None
     validation: float | None = Field(None, ge=0, le=0.9, description="The share of rows held out for metrics.")
     seed: int = Field(0, ge=0, lt=2**63)
     device: Device = "auto"
@@ -44,7 +71,17 @@ class FitSpec(Strict):
             raise ValueError(f"{kind} does {' or '.join(self.estimator.tasks)}, not {self.task}")
         if (self.offset is not None or self.exposure is not None) and not self.estimator.takes_offset:
             raise ValueError(f"{kind} takes no offset or exposure; glm does")
+        if self.tune is not None and self.estimator.budget() is not None:
+            raise ValueError("give tune or budget_seconds, not both")
         return self
+
+    @property
+    def weighs_by_deviance(self) -> bool:
+        return self.estimator.kind == "glm" or self.offset is not None or self.exposure is not None
+
+    def set_aside(self) -> set[str | None]:
+        """Columns that have a role, and so are no features unless named as such."""
+        return {self.weight, self.offset, self.exposure}
 
 
 def validated(kind: type[Spec], fields: dict[str, Any]) -> Spec:

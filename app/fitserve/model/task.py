@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitserve.data.learning import Plan
+from fitserve.data.inference import nested_type
+from fitserve.data.learning import Plan, settled
 from fitserve.data.table import Table
 from fitserve.data.target import Target, TargetColumn, class_target
 from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.estimators.auto import Auto
+from fitserve.estimators.base import Run
+from fitserve.estimators.candidates import usual_kind
 from fitserve.model.rows import Rows, rows_that_count
 from fitserve.model.spec import FitSpec
 
@@ -20,15 +24,18 @@ class LearningTask:
     rows: Rows
 
 
-def resolve(table: Table, spec: FitSpec, notices: list[Notice]) -> LearningTask:
+def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
+    notices = run.notices
     if not table.rows:
         raise InvalidRequest("There are no rows to fit.")
     notices += table.warnings
     spec = _spelt_as_in(table, spec)
-    plan = _plan(table, spec)
-    used = {*plan.columns, spec.weight, spec.offset, spec.exposure}
-    given = spec.types.get(spec.target)
+    columns, given = _columns(table, spec), spec.types.get(spec.target)
     column = TargetColumn(table.columns[spec.target], given.type if given else None)
+    if isinstance(spec.estimator, Auto):
+        spec = _with_usual_kind(table, spec, columns, column)
+    plan = Plan(columns, spec.features is not None, spec.types, spec.estimator.appetite_for_columns(), run.max_levels)
+    used = {*columns, *(table.require(name).name for name in spec.set_aside() if name is not None)}
     table = replace(table, columns={name: each for name, each in table.columns.items() if name in used})
     with table.locating():
         task = spec.task or spec.estimator.task(column, notices)
@@ -46,7 +53,30 @@ def resolve(table: Table, spec: FitSpec, notices: list[Notice]) -> LearningTask:
             spec.target, [classes[index] for index in np.flatnonzero(present)], spec.positive, notices
         )
         rows = replace(rows, y=y if present.all() else (present.cumsum() - 1)[y])
+        target.usual = (
+            np.bincount(rows.y, rows.weights) / (len(y) if rows.weights is None else rows.weights.sum())
+        ).tolist()
+    elif task == "regression":
+        target.usual = [float(np.average(rows.y, weights=rows.weights))]
     return LearningTask(spec, target, plan, rows)
+
+
+def with_settled_types(task: LearningTask, notices: list[Notice]) -> LearningTask:
+    with task.rows.table.locating():
+        return replace(task, plan=settled(task.rows.table, task.plan, notices))
+
+
+def _with_usual_kind(table: Table, spec: FitSpec, columns: list[str], target: TargetColumn) -> FitSpec:
+    types = {spec.types[name].type if name in spec.types else nested_type(table.columns[name]) for name in columns}
+    usual = usual_kind(
+        spec.task == "generation" or (spec.task is None and target.is_sequence), {str(each) for each in types}
+    )
+    if isinstance(usual, Auto) or spec.weighs_by_deviance:
+        return spec
+    # auto always reports held-out metrics, and on few rows a network would hold none out.
+    return spec.model_copy(
+        update={"estimator": usual, "validation": spec.validation or (0.2 if table.rows < 100 else None)}
+    )
 
 
 def _spelt_as_in(table: Table, spec: FitSpec) -> FitSpec:
@@ -68,8 +98,8 @@ def _spelt_as_in(table: Table, spec: FitSpec) -> FitSpec:
     )
 
 
-def _plan(table: Table, spec: FitSpec) -> Plan:
-    roles = {spec.weight, spec.offset, spec.exposure}
+def _columns(table: Table, spec: FitSpec) -> list[str]:
+    roles = {table.require(name).name for name in spec.set_aside() if name is not None}
     if spec.target in roles or spec.target in (spec.features or ()):
         raise InvalidRequest(f"The target {quoted(spec.target)} cannot also be an input or the weight.", spec.target)
     columns = spec.features
@@ -80,4 +110,4 @@ def _plan(table: Table, spec: FitSpec) -> Plan:
     for parts in spec.interactions:
         if lacking := [name for name in parts if name not in columns]:
             raise InvalidRequest(f"An interaction names {quoted(lacking[0])}; add it to features.", lacking[0])
-    return Plan(columns, spec.features is not None, spec.types, spec.estimator.appetite_for_columns())
+    return columns

@@ -5,13 +5,14 @@ from typing import Any
 from msgspec import Struct
 
 from fitserve.data.target import Task
-from fitserve.errors import Notice
+from fitserve.errors import Notice, quoted
 from fitserve.estimators.base import FitReport
 
 
 class Input(Struct):
     name: str
     type: str
+    optional: bool  # A request may leave it out.
 
 
 class MetricSets(Struct):
@@ -32,6 +33,7 @@ class Version(Struct, kw_only=True):
     fit: FitReport
     metrics: MetricSets
     warnings: list[Notice]
+    leaderboard: list[dict[str, Any]] | None = None
 
     def differences(self, before: "Version") -> list[str]:
         """What a program that calls `before` could notice."""
@@ -42,3 +44,14 @@ class Version(Struct, kw_only=True):
             "classes": [repr(self.classes), repr(before.classes)],
         }
         return [what for what, (new, old) in pairs.items() if new != old]
+
+    def refusals(self, before: "Version") -> list[str]:
+        """Why a request that `before` answers could be refused by this version."""
+        old = {each.name: each for each in before.inputs}
+        reasons = [f"it does {self.task}, not {before.task}"] if self.task != before.task else []
+        for new in self.inputs:
+            if not new.optional and (new.name not in old or old[new.name].optional):
+                reasons.append(f"it needs {quoted(new.name)}")
+            elif new.name in old and new.type != old[new.name].type:
+                reasons.append(f"it takes {quoted(new.name)} as {new.type}, not {old[new.name].type}")
+        return reasons

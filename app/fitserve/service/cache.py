@@ -11,13 +11,15 @@ _OVERHEAD_BYTES = 100_000  # A model's decoder and lookup tables, roughly.
 
 class ModelCache:
     def __init__(self, store: ModelStore, capacity: int) -> None:
-        self._store, self._room = store, capacity
+        self._store, self._capacity = store, capacity
+        self.size = self.hits = self.misses = 0
         self._loaded: OrderedDict[Key, tuple[Model, int]] = OrderedDict()
         self._loading: dict[Key, asyncio.Task[Model]] = {}
 
     async def get(self, key: Key) -> Model:
         if entry := self._loaded.get(key):
             self._loaded.move_to_end(key)
+            self.hits += 1
             return entry[0]
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(key))
@@ -29,9 +31,9 @@ class ModelCache:
         finally:
             del self._loading[key]
         self._loaded[key] = model, size
-        self._room -= size
-        while self._room < 0 and len(self._loaded) > 1:
-            self._room += self._loaded.popitem(last=False)[1][1]
+        self.size, self.misses = self.size + size, self.misses + 1
+        while self.size > self._capacity and len(self._loaded) > 1:
+            self.size -= self._loaded.popitem(last=False)[1][1]
         return model
 
     def _read(self, key: Key) -> tuple[Model, int]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.model.version import Version
+from fitserve.report import pages
 from fitserve.service.context import Context
 from fitserve.store.tables import Dataset
 
@@ -43,6 +44,17 @@ async def summary(context: Context, ref: str, limit: int, after: int) -> dict[st
     found = await asyncio.to_thread(model.summary, slice(after, after + limit))
     more = after + limit < found["terms_total"]
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
+
+
+async def report(context: Context, ref: str) -> str:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    return await asyncio.to_thread(lambda: pages.report_page(model, context.models.version(key)))
+
+
+def front_page(context: Context) -> str:
+    found = models(context, 200, "")
+    return pages.front_page(found.items, found.next is not None, context.queue.newest(20, 0))
 
 
 def _page(cursors: Iterable[str], read: Callable[[str], Item], limit: int) -> Page[Item]:

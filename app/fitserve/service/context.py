@@ -1,7 +1,7 @@
 """What every route works with."""
 
 from fitserve.data.readers.limits import Limits
-from fitserve.jobs.database import Database
+from fitserve.jobs.database import open_database
 from fitserve.jobs.queue import JobQueue
 from fitserve.service.batching import Batcher
 from fitserve.service.cache import ModelCache
@@ -9,6 +9,7 @@ from fitserve.service.side_process import SideProcess
 from fitserve.settings import Settings
 from fitserve.store.files import Layout
 from fitserve.store.models import ModelStore
+from fitserve.store.presence import Presence
 from fitserve.store.tables import TableStore
 
 
@@ -18,11 +19,9 @@ class Context:
         self.layout = Layout(settings.models)
         self.models, self.tables = ModelStore(self.layout), TableStore(self.layout)
         self.cache = ModelCache(self.models, settings.cache_bytes)
-        self.database = Database(self.layout)
-        self.queue = JobQueue(self.database)
+        self.queue, self.presence = JobQueue(open_database(settings, self.layout)), Presence(self.layout)
         self.side_process, self.batcher = SideProcess(), Batcher()
 
     def close(self) -> None:
         self.side_process.close()
         self.queue.close()
-        self.database.close()

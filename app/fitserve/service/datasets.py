@@ -25,7 +25,7 @@ async def add_dataset(context: Context, name: str, upload: Upload, query: dict[s
 
 
 def _store(context: Context, name: str, table: Table) -> Dataset:
-    table, columns, notices = profile(table)
+    columns, notices = profile(table)
     dataset = Dataset(new_id(name), table.rows, columns, notices)
     context.tables.add_dataset(table, dataset)
     return dataset

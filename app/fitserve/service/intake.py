@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fitserve.data.readers.body import on_content
-from fitserve.data.readers.json import read_json
-from fitserve.data.readers.upload import JSON, Upload, read_file
+from fitserve.data.readers.json import read_json, read_json_lines
+from fitserve.data.readers.upload import Upload, read_file
+from fitserve.data.readers.workbook import read_workbook
 from fitserve.data.table import Table
 from fitserve.errors import InvalidRequest, quoted
 from fitserve.service.context import Context
@@ -22,15 +23,7 @@ async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Res
 
 async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table | str]:
     """The fields of the body and the query, and the table or the dataset's id."""
-    size, table = upload.body.size, None
-    if not size:
-        fields: dict[str, Any] = {}
-    elif upload.media_type not in JSON:
-        fields, table = {}, await asyncio.to_thread(read_file, upload, context.limits)
-    elif upload.body.path:
-        fields, table = await context.side_process.run(on_content, read_json, upload.body.path, context.limits)
-    else:
-        fields, table = await run(read_json, upload.body.content(), context.limits, inline=size < SMALL_BYTES)
+    fields, table = await _read(context, upload) if upload.body.size else ({}, None)
     if both := fields.keys() & query.keys():
         raise InvalidRequest(f"{quoted(min(both))} is in both the body and the query string; give it once.")
     fields |= query
@@ -47,3 +40,23 @@ async def read_table(context: Context, upload: Upload, query: dict[str, Any]) ->
     return fields, source if isinstance(source, Table) else await asyncio.to_thread(
         context.tables.dataset_table, source
     )
+
+
+async def _read(context: Context, upload: Upload) -> tuple[dict[str, Any], Table | None]:
+    body, limits = upload.body, context.limits
+    if upload.format not in ("json", "jsonl", "xlsx"):
+        return {}, await asyncio.to_thread(read_file, upload, limits)
+    limits.require_object_bytes(body.size)
+    readers: dict[str, tuple[Any, ...]] = {
+        "json": (read_json,),
+        "jsonl": (read_json_lines,),
+        "xlsx": (read_workbook, upload.sheet),
+    }
+    reader, *arguments = readers[upload.format]
+    if body.path:
+        found = await context.side_process.run(on_content, reader, body.path, *arguments, limits)
+    else:
+        found = await run(
+            reader, body.content(), *arguments, limits, inline=body.size < SMALL_BYTES and upload.format != "xlsx"
+        )
+    return ({}, found) if isinstance(found, Table) else found

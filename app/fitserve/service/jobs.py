@@ -9,8 +9,9 @@ import msgspec
 
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
-from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull
-from fitserve.jobs.job import Job, Order
+from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull, Unavailable
+from fitserve.evaluation.spec import EvaluationSpec
+from fitserve.jobs.job import CUDA, EVALUATION, Job, Order
 from fitserve.model.spec import FitSpec, validated
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
@@ -21,10 +22,20 @@ from fitserve.store.tables import new_id
 async def start_fit(context: Context, name: str, upload: Upload, query: dict[str, Any], key: str | None) -> str:
     """Returns the job's id. The same idempotency key gives the same job."""
     require_name(name)
-    fields, source = await read_source(context, upload, _nested(query))
+    return await _start(context, name, FitSpec, upload, query, key)
+
+
+async def start_evaluation(context: Context, upload: Upload, query: dict[str, Any], key: str | None) -> str:
+    return await _start(context, EVALUATION, EvaluationSpec, upload, query, key)
+
+
+async def _start(
+    context: Context, name: str, kind: type[FitSpec], upload: Upload, query: dict[str, Any], key: str | None
+) -> str:
+    fields, source = await read_source(context, upload, _nested(query, kind))
     if isinstance(source, Table) and source.positional:
         fields.setdefault("target", "y")
-    return await asyncio.to_thread(_submit, context, name, validated(FitSpec, fields), source, upload, key)
+    return await asyncio.to_thread(_submit, context, name, validated(kind, fields), source, upload, key)
 
 
 async def wait_for(context: Context, ref: str, seconds: float) -> Job:
@@ -32,7 +43,13 @@ async def wait_for(context: Context, ref: str, seconds: float) -> Job:
     started = time.monotonic()
     while True:
         revision = context.queue.revision()
-        job = await asyncio.to_thread(context.queue.get, ref)
+        try:
+            job = await asyncio.to_thread(context.queue.get, ref)
+        except Unavailable:  # The job is safe in the queue, so an outage need not end the wait.
+            if time.monotonic() - started >= seconds:
+                raise
+            await asyncio.sleep(0.5)
+            continue
         ref = job.id
         while not job.ended and context.queue.revision() == revision:
             if (waited := time.monotonic() - started) >= seconds:
@@ -52,9 +69,9 @@ def cancel(context: Context, ref: str) -> Job:
     return job
 
 
-def _nested(query: dict[str, Any]) -> dict[str, Any]:
+def _nested(query: dict[str, Any], kind: type[FitSpec]) -> dict[str, Any]:
     """A query string is flat: what is no field of the fit is an option of the estimator."""
-    options = {name: value for name, value in query.items() if name not in (*FitSpec.model_fields, "dataset")}
+    options = {name: value for name, value in query.items() if name not in (*kind.model_fields, "dataset")}
     if options and "estimator" in query:
         raise InvalidRequest(f"Give {min(options)!r} inside estimator, or leave estimator out.")
     fields = {name: value for name, value in query.items() if name not in options}
@@ -67,18 +84,22 @@ def _submit(context: Context, name: str, fit: FitSpec, source: Table | str, uplo
     job_id, fingerprint, spec = new_id(name), None, fit.model_dump(mode="json", exclude_unset=True)
     if key is not None:
         job_id = f"{name}.{sha256(key.encode()).hexdigest()[:32]}"
-        data = source.encode() if isinstance(source, str) else sha256(upload.body.content()).digest()
+        data = source.encode() if isinstance(source, str) else sha256(upload.body.view()).digest()
         fingerprint = sha256(
-            msgspec.json.encode([spec, data, upload.charset, upload.decimal], order="sorted")
+            msgspec.json.encode([spec, data, upload.charset, upload.decimal, upload.sheet], order="sorted")
         ).hexdigest()
         try:
             return _same_request(context.queue.get(job_id), fingerprint)
         except NotFound:
             pass
     most = context.settings.max_queued_jobs
-    if context.queue.waiting(most) >= most:
+    if context.queue.count("queued", most) >= most:
         raise QueueFull(f"{most:,} jobs are waiting already; try again shortly, or add workers.")
-    order = Order(name, spec, context.tables.add_input(source, fit.estimator.side_dataset), fingerprint)
+    if fit.device == "cuda" and not any(worker.endswith(CUDA) for worker in context.presence.alive()):
+        raise InvalidRequest('No worker has a CUDA device; use "device": "auto", or start a worker on a GPU.')
+    trial = fit.promote.dataset if fit.promote else None
+    held = context.tables.add_input({"table": source, "side": fit.estimator.side_dataset, "trial": trial})
+    order = Order(name, spec, held, fingerprint)
     context.queue.submit(job_id, order)
     if key is None:
         return job_id

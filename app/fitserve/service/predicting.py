@@ -1,73 +1,113 @@
-"""Predict and score."""
+"""Predict."""
 
 import asyncio
-from typing import Any, NamedTuple
+import json
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
-from msgspec import Struct
+import pyarrow as pa
+from msgspec.structs import replace
 
-from fitserve.data.arrays import Array
 from fitserve.data.clean_json import decode_matrix
 from fitserve.data.readers.body import on_content
-from fitserve.data.readers.upload import JSON, Upload
-from fitserve.data.types import Strict
-from fitserve.errors import Notice
-from fitserve.model.metrics import HEADLINE
+from fitserve.data.readers.upload import Upload
+from fitserve.data.table import Table
+from fitserve.data.writers import TableFormat, write_table
+from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.model.answers import Answers, PredictOptions, answers_of, as_columns
 from fitserve.model.model import Model
 from fitserve.model.spec import validated
 from fitserve.service.context import Context
 from fitserve.service.intake import SMALL_BYTES, read_table, run
 from fitserve.store.models import Key
 
+NO_OPTIONS = PredictOptions()
+_CELLS_AT_A_TIME = 20_000_000
 
-class Answers(NamedTuple):
+
+class Prediction(NamedTuple):
     key: Key
     model: Model
-    outputs: Array
+    answers: Answers
     warnings: list[Notice]
+    options: PredictOptions = NO_OPTIONS
+    kept: dict[str, pa.ChunkedArray] | None = None
 
 
-class Scores(Struct):
-    model: str
-    version: int
-    rows: int
-    score: float | None
-    metrics: dict[str, Any]
-    warnings: list[Notice]
-
-
-async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Answers:
+async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Prediction:
     key = context.models.resolve(ref)
     model = await context.cache.get(key)
     body, clean = upload.body, model.clean_json
-    if clean is not None and upload.media_type in JSON and not query:
+    if clean is not None and upload.format == "json" and not query:
         if small := body.path is None:
             matrix = clean.decoder.matrix(body.content())
         else:
+            context.limits.require_object_bytes(body.size)
             matrix = await context.side_process.run(on_content, decode_matrix, body.path, clean.layout)
         if matrix is not None:
             context.limits.require_shape(matrix.shape[1], len(matrix))
             features = clean.features(matrix)
             if model.predictor.slow:
-                return Answers(key, model, await context.batcher.outputs(model, features), [])
+                return Prediction(key, model, Answers(await context.batcher.outputs(model, features)), [])
             outputs = model.outputs(features) if small else await asyncio.to_thread(model.outputs, features)
-            return Answers(key, model, outputs, [])
+            return Prediction(key, model, Answers(outputs), [])
     fields, table = await read_table(context, upload, query)
-    validated(Strict, fields)
+    return await predict_table(
+        context, key, model, table, validated(PredictOptions, fields) if fields else NO_OPTIONS, body.size
+    )
+
+
+async def predict_table(
+    context: Context, key: Key, model: Model, table: Table, options: PredictOptions, size: int
+) -> Prediction:
+    """`size` is of the request, in bytes."""
     notices = list(table.warnings)
-    small = body.size < SMALL_BYTES and table.rows < 100
-    if not model.predictor.slow or not table.rows:
-        return Answers(key, model, await run(model.predict, table, notices, inline=small), notices)
+    if not table.rows:
+        return Prediction(key, model, Answers(model.predict(table, notices)), notices)
+    small = size < SMALL_BYTES and table.rows < 100
+    kept = {name: table.require(name).cells for name in options.keep}
     with table.locating():
         features = await run(model.encode, table, notices, inline=small and not model.schema.images)
-        outputs = await context.batcher.outputs(model, features)
-    return Answers(key, model, outputs, notices)
+        outputs = await (
+            context.batcher.outputs(model, features)
+            if model.predictor.slow
+            else run(model.outputs, features, inline=small)
+        )
+        answers = await run(answers_of, model, features, outputs, options, inline=small or options is NO_OPTIONS)
+    return Prediction(key, model, answers, notices, options, kept)
 
 
-async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
+async def predict_to_file(
+    context: Context, ref: str, upload: Upload, query: dict[str, Any], form: TableFormat
+) -> tuple[Key, IO[bytes], list[Notice]]:
+    """All is written before any is sent, so that a bad last row still gets a proper error."""
     key = context.models.resolve(ref)
     model = await context.cache.get(key)
     fields, table = await read_table(context, upload, query)
-    validated(Strict, fields)
-    notices = list(table.warnings)
-    rows, metrics = await asyncio.to_thread(model.score, table, notices)
-    return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
+    if not table.rows:
+        raise InvalidRequest("There are no rows to predict.")
+    notices, file = list(table.warnings), TemporaryFile(dir=context.layout.temporary)  # noqa: SIM115
+    await asyncio.to_thread(write_table, _parts(model, table, validated(PredictOptions, fields), notices), file, form)
+    return key, file, notices
+
+
+def _parts(model: Model, table: Table, options: PredictOptions, notices: list[Notice]) -> Iterator[pa.Table]:
+    width = len(model.schema.means) + len(table.columns) + len(model.target.classes or ())
+    step = 10_000 if model.predictor.slow or model.schema.texts else max(_CELLS_AT_A_TIME // width, 1)
+    earlier: dict[tuple[str, str | None], int] = {}
+    for start in range(0, table.rows, step):
+        part, found = table.slice(start, step), list[Notice]()
+        with part.locating():
+            features = model.encode(part, found)
+            columns = as_columns(answers_of(model, features, model.outputs(features), options), model.target)
+        if clash := [name for name in options.keep if name in columns]:
+            raise InvalidRequest(f"The answer has a column {quoted(clash[0])} of its own; rename the one to keep.")
+        for notice in found:
+            index = earlier.setdefault((notice.code, notice.column), len(notices))
+            notices[index : index + 1] = [
+                notice if index == len(notices) else replace(notice, detail=f"{notice.detail} Earlier rows had more.")
+            ]
+        kept = {name: part.require(name).cells for name in options.keep}
+        yield pa.table(kept | columns, metadata={"classes": json.dumps(model.target.classes)})
+        table.release()

@@ -30,7 +30,7 @@ class SideProcess:
         except BrokenProcessPool:
             self._pool = None if self._pool is pool else self._pool
             raise TooLarge(
-                "The server ran out of memory reading this JSON; send the table as CSV or Parquet."
+                "The server ran out of memory reading this body; send the table as CSV or Parquet."
             ) from None
 
     def close(self) -> None:

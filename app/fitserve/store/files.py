@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from msgspec import Struct
 from fitserve.errors import CorruptStore
 
 FORMAT = 1
+_TEMPORARY_SECONDS = 86_400
 
 
 class Formatted(Struct):
@@ -31,6 +33,13 @@ class Layout:
         self.locks, self.workers, self.temporary = state / "locks", state / "workers", state / "tmp"
         for folder in (self.datasets, self.inputs, self.locks, self.workers, self.temporary):
             folder.mkdir(parents=True, exist_ok=True)
+
+    def sweep_temporary(self) -> None:
+        """Removes what a killed process left."""
+        for path in self.temporary.iterdir():
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - _TEMPORARY_SECONDS:
+                    remove(path)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

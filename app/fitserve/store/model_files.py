@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 from msgspec import Raw
+from safetensors import SafetensorError
 
 from fitserve.data.arrays import Array
 from fitserve.errors import CorruptStore
@@ -49,14 +50,14 @@ def write_version(folder: Path, model: Model, version: Version, job: str) -> Non
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
 
-def read_version(folder: Path) -> Version:
-    with _reading(folder) as manifest:
+def read_version(folder: Path, called: str | None = None) -> Version:
+    with _reading(folder, called) as manifest:
         return msgspec.json.decode(_checked(manifest, "version", manifest.version), type=Version)
 
 
-def read_model(folder: Path) -> tuple[Model, int]:
+def read_model(folder: Path, called: str | None = None) -> tuple[Model, int]:
     """The model, and its size on disk."""
-    with _reading(folder) as manifest:
+    with _reading(folder, called) as manifest:
         weights = _checked(manifest, WEIGHTS, (folder / WEIGHTS).read_bytes())
         arrays = safetensors.numpy.load(weights)
         described = _checked(manifest, "model", manifest.model)
@@ -65,13 +66,13 @@ def read_model(folder: Path) -> tuple[Model, int]:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[_Manifest]:
-    name = f"{folder.parent.name}@{folder.name}"
+def _reading(folder: Path, called: str | None) -> Iterator[_Manifest]:
+    name = called or f"{folder.parent.name}@{folder.name}"
     try:
         text = (folder / MANIFEST).read_bytes()
         require_known_format(msgspec.json.decode(text, type=Formatted).format, name)
         yield msgspec.json.decode(text, type=_Manifest)
-    except (OSError, ValueError, KeyError, msgspec.MsgspecError) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, SafetensorError, msgspec.MsgspecError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise CorruptStore(
             f"{name} is damaged ({reason}); restore it from a backup, or delete it and fit again."

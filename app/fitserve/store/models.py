@@ -2,24 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 from filelock import FileLock
 from msgspec import Struct
 
-from fitserve.errors import CorruptStore, InvalidRequest, NotFound, Notice, listed, quoted
+from fitserve.errors import Conflict, CorruptStore, InvalidRequest, NotFound, Notice, listed, quoted
 from fitserve.model.model import Model
+from fitserve.model.spec import NAME
 from fitserve.model.version import Version
 from fitserve.store import model_files
+from fitserve.store.archives import write_archive
 from fitserve.store.files import FORMAT, Layout, remove, require_known_format, sync
 
-NAME = "[a-z][a-z0-9_-]{0,63}"
 _REF = re.compile(rf"({NAME})(?:@(?:([0-9]{{1,12}})|({NAME})))?")
 
 
@@ -27,6 +28,7 @@ class Index(Struct):
     format: int = FORMAT
     next: int = 1  # Outlives a delete, so that no number is used twice.
     versions: dict[int, str] = {}  # The job that published each.
+    aliases: dict[str, int] = {}
 
 
 class Key(NamedTuple):
@@ -46,7 +48,7 @@ def require_name(name: str) -> None:
 @lru_cache(maxsize=4096)
 def _parsed(ref: str) -> tuple[str, int | None, str | None]:
     if not (match := _REF.fullmatch(ref)):
-        raise NotFound(f"There is no model {quoted(ref)}: a reference is a lower-case name, or name@3.")
+        raise NotFound(f"There is no model {quoted(ref)}: a reference is a lower-case name, name@3 or name@alias.")
     return match[1], None if match[2] is None else int(match[2]), match[3]
 
 
@@ -56,9 +58,11 @@ def _key(ref: str, index_text: bytes) -> Key:
     index = _decoded(name, index_text)
     if not index.versions:
         raise NotFound(f"There is no model {quoted(name)}; fit one with POST /v1/models/{name}/fit.")
-    if version is None and alias is None:
-        version = max(index.versions)
-    if version is None or version not in index.versions:
+    if version is None:
+        version = index.aliases.get("default", max(index.versions)) if alias is None else index.aliases.get(alias)
+    if version is None:
+        raise NotFound(f"{name} has no alias {quoted(alias)}; it has {listed(index.aliases) or 'none'}.")
+    if version not in index.versions:
         raise NotFound(f"There is no {ref}; {name} has the versions {listed(sorted(index.versions, reverse=True))}.")
     return Key(name, version, index.versions[version])
 
@@ -99,6 +103,51 @@ class ModelStore:
         versions = self._index(self.resolve(name).name).versions
         return [Key(_parsed(name)[0], version, job) for version, job in sorted(versions.items())]
 
+    def all_keys(self) -> Iterator[Key]:
+        for name in self.names():
+            with suppress(NotFound, CorruptStore):
+                yield from self.keys(name)
+
+    def export(self, key: Key, file: IO[bytes]) -> None:
+        with self._unless_deleted(key):
+            write_archive(self._folder(key.name, key.version), file)
+
+    def aliases(self, name: str) -> dict[str, int]:
+        require_name(name)
+        return self._index(self.resolve(name).name).aliases
+
+    def aliased(self, name: str, alias: str) -> int:
+        if (version := self.aliases(name).get(alias)) is None:
+            raise NotFound(f"{name} has no alias {quoted(alias)}.")
+        return version
+
+    def set_alias(
+        self, name: str, alias: str, version: int, force: bool = False, only_from: Container[int | None] | None = None
+    ) -> None:
+        """With `only_from`, it moves only if it still names one of those versions."""
+        require_name(alias)
+        self.aliases(name)
+        with self._lock(name):
+            index, new = self._index(name), self.version(self.resolve(f"{name}@{version}"))
+            if only_from is not None and index.aliases.get(alias) not in only_from:
+                raise Conflict(f"The alias {alias} was moved in the meantime.")
+            if not force and (alias in index.aliases or (alias == "default" and only_from is None)):
+                before = self.resolve(name if alias == "default" else f"{name}@{alias}")
+                if reasons := new.refusals(self.version(before)):
+                    detail = (
+                        f"Version {version} would refuse requests that {alias} answers today: {'; '.join(reasons[:5])}."
+                    )
+                    raise Conflict(f'{detail} Update the callers, then set the alias with "force": true.')
+            index.aliases[alias] = version
+            self._save(name, index)
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self.aliased(name, alias)
+        with self._lock(name):
+            index = self._index(name)
+            index.aliases.pop(alias, None)
+            self._save(name, index)
+
     def published_by(self, name: str, job: str) -> Version | None:
         found = [number for number, publisher in self._index(name).versions.items() if publisher == job]
         return self.version(Key(name, found[0], job)) if found else None
@@ -120,7 +169,7 @@ class ModelStore:
             version.warnings += self._schema_change(version, index)
             with self._layout.writing(self._folder(name, number)) as folder:
                 model_files.write_version(folder, model, version, job)
-            self._save(name, Index(next=number + 1, versions=index.versions | {number: job}))
+            self._save(name, Index(FORMAT, number + 1, index.versions | {number: job}, index.aliases))
         return version
 
     def delete(self, ref: str) -> None:
@@ -129,6 +178,8 @@ class ModelStore:
         with self._lock(name):
             key, index = self.resolve(ref), self._index(name)
             doomed = list(index.versions) if version is None and alias is None else [key.version]
+            if holding := [each for each, number in index.aliases.items() if number in doomed]:
+                raise Conflict(f"The alias {listed(holding)} names {ref}; move or delete the alias first.")
             index.versions = {number: job for number, job in index.versions.items() if number not in doomed}
             self._save(name, index)
             for number in doomed:

@@ -7,20 +7,22 @@ import time
 import uuid
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.profile import ColumnProfile
-from fitserve.data.table import Column, Decimal, Table
+from fitserve.data.table import Column, Decimal, Table, in_one_piece
 from fitserve.errors import CorruptStore, NotFound, Notice, quoted
+from fitserve.model.spec import NAME
 from fitserve.store.checkpoints import CheckpointFile
 from fitserve.store.files import FORMAT, Formatted, Layout, remove, require_known_format, sync
-from fitserve.store.models import NAME
 
-_MAIN, _SIDE = "table.arrow", "side.arrow"
+# What a job fits on, an estimator's side dataset, and the rows that decide a promotion.
+Part = Literal["table", "side", "trial"]
+
 _ID = re.compile(rf"{NAME}\.[0-9a-f]{{32}}")
 
 
@@ -36,6 +38,7 @@ class _StoredColumn(Struct):
     spelt: bool
     decimal: Decimal | None
     absent_at: int | None
+    blanks: tuple[str, ...]
 
 
 class _Header(Formatted):
@@ -72,22 +75,20 @@ class TableStore:
         self._path(ref).unlink(missing_ok=True)
         sync(self._layout.datasets)
 
-    def add_input(self, source: Table | str, side_dataset: str | None = None) -> str:
+    def add_input(self, parts: dict[Part, Table | str | None]) -> str:
         """Holds a job's data until it ends. A dataset is linked, so deleting it cannot pull it from under the job."""
         name = new_id("input")
         with self._layout.writing(self._layout.inputs / name) as folder:
             folder.mkdir()
-            for part, table in ((_MAIN, source), (_SIDE, side_dataset)):
+            for part, table in parts.items():
                 if isinstance(table, Table):
                     _write(folder / part, table, Dataset(name, table.rows, [], []))
                 elif table is not None:
                     self._link(folder / part, table)
         return name
 
-    def input_tables(self, name: str) -> tuple[Table, Table | None]:
-        """The job's table, and its side dataset."""
-        folder = self._layout.inputs / name
-        return _read(folder / _MAIN), _read(folder / _SIDE) if (folder / _SIDE).exists() else None
+    def input_table(self, name: str, part: Part) -> Table:
+        return _read(self._layout.inputs / name / part)
 
     def checkpoints(self, name: str) -> CheckpointFile:
         return CheckpointFile(self._layout, self._layout.inputs / name / "checkpoint.safetensors")
@@ -116,24 +117,15 @@ class TableStore:
 
 def _write(path: Path, table: Table, dataset: Dataset) -> None:
     columns = list(table.columns.values())
-    stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at) for each in columns]
+    stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at, each.blanks) for each in columns]
     header = _Header(FORMAT, dataset, stored, table.first_line, table.positional, table.warnings)
-    arrays = {f"cells{index}": _whole(each.cells) for index, each in enumerate(columns)}
+    arrays = {f"cells{index}": in_one_piece(each.cells) for index, each in enumerate(columns)}
     arrays |= {
-        f"numbers{index}": _whole(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
+        f"numbers{index}": in_one_piece(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
     }
     batch = pa.record_batch(arrays, metadata={"fitserve": msgspec.json.encode(header)})
     with pa.ipc.new_file(str(path), batch.schema) as writer:
         writer.write_batch(batch)
-
-
-def _whole(cells: pa.ChunkedArray) -> pa.Array:
-    """One piece, so that a fit sees the mapped file as one array."""
-    if cells.num_chunks == 1:
-        return cells.chunk(0)
-    return (
-        cells.cast(pa.large_string()) if pa.types.is_string(cells.type) else cells.unify_dictionaries()
-    ).combine_chunks()
 
 
 def _not_found(ref: str) -> NotFound:
@@ -163,7 +155,13 @@ def _read(path: Path) -> Table:
     arrays = dict(zip(stored.column_names, stored.columns, strict=True))
     columns = {
         each.name: Column(
-            each.name, arrays[f"cells{index}"], each.spelt, each.decimal, arrays.get(f"numbers{index}"), each.absent_at
+            each.name,
+            arrays[f"cells{index}"],
+            each.spelt,
+            each.decimal,
+            arrays.get(f"numbers{index}"),
+            each.absent_at,
+            each.blanks,
         )
         for index, each in enumerate(header.columns)
     }

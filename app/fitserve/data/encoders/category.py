@@ -8,16 +8,15 @@ from fitserve.data.arrays import Array
 from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.inference import Typed
 from fitserve.data.levels import MISSING, Label, Levels, Matcher, distinct, spelling
-from fitserve.data.table import Column
+from fitserve.data.table import Column, folded
 from fitserve.errors import InvalidRequest, Notice, TooLarge, counted, listed, quoted
-
-MAX_LEVELS = 2_000_000
 
 
 class CategoryEncoder(Encoder, tag="category"):
     levels: list[str]  # In code point order.
     shares: Array  # Of the training rows.
     reference: int = 0
+    blanks: list[str] = []  # Words that meant missing in the training file.
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -31,7 +30,7 @@ class CategoryEncoder(Encoder, tag="category"):
         return code
 
     def encode(self, column: Column, out: Array, notices: list[Notice]) -> None:
-        found = distinct(column)
+        found = distinct(column).without(self.blanks if column.holds_text else ())
         spellings = found.spellings()
         codes = self.matcher.indices(spellings)
         self._fill(found, codes, out, notices)
@@ -48,18 +47,26 @@ class CategoryEncoder(Encoder, tag="category"):
 
 
 def learn_category(
-    typed: Typed, reference: Label | None, weights: Array | None, out: Array, notices: list[Notice]
+    typed: Typed, reference: Label | None, most: int, weights: Array | None, out: Array, notices: list[Notice]
 ) -> CategoryEncoder:
     name, found = typed.column.name, typed.levels()
+    found = found.without(blanks := found.blanks_among(typed.column))
     if len(found.values) < 2:
         raise Useless("is constant" if len(found.values) else "is empty")
-    if len(found.values) > MAX_LEVELS:
-        raise TooLarge(f"Column {quoted(name)} has over {MAX_LEVELS:,} levels; group them or leave it out.", name)
+    if len(found.values) > most:
+        raise TooLarge(
+            f"Column {quoted(name)} has over {most:,} levels; group them, or raise FITSERVE_MAX_LEVELS.", name
+        )
     spellings = found.spellings()
     order = sorted(range(len(spellings)), key=spellings.__getitem__)
     totals = np.bincount(found.codes + 1, weights, len(order) + 1)
     shares = totals[1:][order] / totals[1:].sum()
-    encoder = CategoryEncoder(name, bool(totals[0]), [spellings[index] for index in order], shares)
+    encoder = CategoryEncoder(name, bool(totals[0]), [spellings[index] for index in order], shares, 0, blanks)
+    if len(order) < 1000 and len(alike := {folded(level): level for level in encoder.levels}) < len(order):
+        twin = next(level for level in encoder.levels if alike[folded(level)] != level)
+        pair = f"{quoted(twin)} and {quoted(alike[folded(twin)])}"
+        detail = f"In {quoted(name)}, {pair} are two levels; spell them alike if they are one."
+        notices.append(Notice("type_inferred", detail, name))
     if reference is not None:
         encoder.reference = encoder.level(reference)
     encoder._fill(found, np.argsort(order).astype(np.int32), out, notices)

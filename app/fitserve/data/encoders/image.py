@@ -1,8 +1,9 @@
 """Image columns."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from fitserve.data.arrays import Array
 from fitserve.data.cells import nested_cells
@@ -20,12 +21,13 @@ KERNELS = {
     "blur": [[1 / 16, 1 / 8, 1 / 16], [1 / 8, 1 / 4, 1 / 8], [1 / 16, 1 / 8, 1 / 16]],
     "edges": [[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]],
 }
+Side = Annotated[int, Meta(ge=1, le=256)]
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SAMPLE = 200
 
 
 class ImageEncoder(Encoder, tag="image"):
-    shape: tuple[int, int, int]  # Channels, height, width.
+    shape: tuple[Side, Side, Side]  # Channels, height, width.
     list_scale: float  # 255 if training sent lists of values up to 1, so that a file later means the same.
     kernels: list[list[list[float]]]
     means: Array

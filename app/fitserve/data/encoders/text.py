@@ -33,6 +33,7 @@ class TextEncoder(Encoder, tag="text"):
     grams: list[str]
     kept: Array  # The terms in use.
     idf: Array
+    means: Array  # Of each term, over the training rows.
 
     @property
     def width(self) -> int:
@@ -47,7 +48,7 @@ class TextEncoder(Encoder, tag="text"):
         names += [f"[{gram}]" for gram in self.grams]
         return [names[index] for index in self.kept.tolist()]
 
-    @property
+    @cached_property
     def word_terms(self) -> int:
         """How many of the terms in use, from the first, are words or runs of words."""
         return int(np.searchsorted(self.kept, len(self.words) + sum(map(len, self.runs))))
@@ -115,7 +116,9 @@ def learn_text(column: Column, options: ColumnType, weights: Array | None) -> tu
     optional = bool((np.diff(tokens.starts) == 0).any())
     none = np.empty(0, np.int64)
     runs = [none] * ((options.ngrams or 1) - 1)
-    encoder = TextEncoder(column.name, optional, options.weighting or "tfidf", tokens.words, runs, grams, none, none)
+    encoder = TextEncoder(
+        column.name, optional, options.weighting or "tfidf", tokens.words, runs, grams, none, none, none
+    )
     counts = encoder._count(tokens, tokens.ids, lambda _, keys: _repeated(keys), encoder._gram_ids.get)
 
     row_weights = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
@@ -128,7 +131,9 @@ def learn_text(column: Column, options: ColumnType, weights: Array | None) -> tu
         kept = np.sort(kept[np.argsort(-documents[kept], kind="stable")[:most]])
     total = counts.shape[0] if weights is None else weights.sum()
     encoder.kept, encoder.idf = kept, np.log((1 + total) / (1 + documents[kept])) + 1
-    return encoder, encoder._weigh(counts)
+    matrix = encoder._weigh(counts)
+    encoder.means = (np.ones(matrix.shape[0]) if weights is None else weights) @ matrix / total
+    return encoder, matrix
 
 
 def tokens_of(column: Column) -> Tokens:

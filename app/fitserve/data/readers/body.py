@@ -1,6 +1,7 @@
 """The bytes of a request: in memory while they are few, and then in a temporary file."""
 
 import io
+import mmap
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -35,6 +36,16 @@ class Body:
             part, self._held = self._held + part, b""
         self._file.write(part)
         self._file.flush()
+
+    def another(self) -> "Body":
+        return Body(self._folder)
+
+    def starts_with(self, start: bytes) -> bool:
+        return self.view()[: len(start)] == start
+
+    def view(self) -> bytes | mmap.mmap:
+        """Without a copy. It stays valid after the file is deleted."""
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) if self._file else self._held
 
     def content(self) -> bytes:
         return Path(self._file.name).read_bytes() if self._file else self._held

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from fitserve.errors import UnreadableData
+from fitserve.errors import Notice, UnreadableData, counted
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins: commas also turn up inside the cells of the others.
 _SAMPLE_ROWS = 60
@@ -34,6 +34,10 @@ class Dialect:
     header: Record
     titles: int  # Lines of text above the header.
 
+    def notices(self) -> list[Notice]:
+        detail = f"Skipped {counted(self.titles, 'line')} above the header, which is line {self.header.line}."
+        return [Notice("rows_skipped", detail)] if self.titles else []
+
 
 def records(text: str, separator: str) -> Iterator[Record]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
@@ -44,14 +48,18 @@ def records(text: str, separator: str) -> Iterator[Record]:
 
 
 def find_dialect(head: str) -> Dialect:
-    stated = re.match(r"sep=(.)[\r\n]", head)  # Excel's own way to say it.
+    stated = re.match(r"sep=([,;|\t: ])[\r\n]", head)  # Excel's own way to say it.
     samples = {mark: list(islice(records(head, mark), _SAMPLE_ROWS)) for mark in (stated[1] if stated else _SEPARATORS)}
     separator = max(samples, key=lambda mark: _fit(samples[mark]))
     sample = samples[separator][bool(stated) :]
-    if not any(record.filled for record in sample):
-        raise UnreadableData("The file is empty; it needs a header line and rows.")
     if not _fit(sample)[0]:  # One column, whose cells may hold any mark.
         separator, sample = "\x1f", list(islice(records(head, "\x1f"), _SAMPLE_ROWS))
+    return dialect_of(separator, sample)
+
+
+def dialect_of(separator: str, sample: list[Record]) -> Dialect:
+    if not any(record.filled for record in sample):
+        raise UnreadableData("The file is empty, or starts with many empty rows; it needs a header and rows.")
     header = find_header(sample)
     return Dialect(separator, header, sum(bool(record.filled) for record in sample if record.line < header.line))
 

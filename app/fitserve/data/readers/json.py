@@ -2,6 +2,7 @@
 
 import re
 from itertools import chain
+from json import detect_encoding
 from typing import Any
 
 import msgspec
@@ -19,7 +20,27 @@ _ARROW_TYPES = {frozenset([bool]): pa.bool_(), frozenset([str]): pa.large_string
 
 def read_json(body: bytes, limits: Limits) -> tuple[dict[str, Any], Table | None]:
     """The fields that are not data, and the table if there is one."""
-    fields = decode(body.removeprefix(b"\xef\xbb\xbf"))
+    fields, table = _split(decode(body), limits)
+    return fields, table and limits.require_shallow(table)
+
+
+def read_json_lines(body: bytes, limits: Limits) -> Table:
+    rows = []
+    for line, text in enumerate(_utf8(body).splitlines(), 1):
+        try:
+            rows += [decode(text)] if text.strip() else []
+        except InvalidRequest as error:
+            raise UnreadableData(f"Line {line}: {error.detail}", row=len(rows)) from None
+    return limits.require_shallow(from_rows(rows, limits))
+
+
+def _utf8(body: bytes) -> bytes:
+    """PowerShell and Notepad write JSON with a byte order mark, or as UTF-16."""
+    encoding = detect_encoding(body)
+    return body if encoding == "utf-8" else body.decode(encoding, errors="replace").encode()
+
+
+def _split(fields: Any, limits: Limits) -> tuple[dict[str, Any], Table | None]:
     if isinstance(fields, list):
         fields = {"rows": fields}
     if not isinstance(fields, dict):
@@ -38,7 +59,7 @@ def read_json(body: bytes, limits: Limits) -> tuple[dict[str, Any], Table | None
 
 def decode(text: bytes) -> Any:
     try:
-        return msgspec.json.decode(text)
+        return msgspec.json.decode(_utf8(text))
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         advice = "To send a file, set its Content-Type, such as text/csv."
         if re.search(rb"[:,\[]\s*-?(NaN|Infinity)\b", text):
@@ -69,7 +90,7 @@ def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Col
             return Column(name, pa.chunked_array([cells]), absent_at=absent_at)
         if kinds <= {list, dict}:
             return Column(name, pa.chunked_array([pa.array(values)]), absent_at=absent_at)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, RecursionError):
         pass
     texts = [value if value is None else _text(value) for value in values]
     return Column(name, pa.chunked_array([texts], pa.large_string()), spelt=True, absent_at=absent_at)

@@ -3,45 +3,95 @@
 import gzip
 import zlib
 from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
 
-from fitserve.data.readers.arrow import read_parquet
+from fitserve.data.readers.arrow import read_arrow, read_parquet
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.delimited import read_delimited
 from fitserve.data.readers.folders import read_folders
 from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.text import as_utf8
 from fitserve.data.readers.vectors import read_vectors
 from fitserve.data.table import Decimal, Table
 from fitserve.errors import UnreadableData, UnsupportedMediaType, quoted
 
-# What curl and others send when no type is given counts as JSON.
-JSON = {"application/json", "application/x-www-form-urlencoded", ""}
-DELIMITED = {"text/csv", "application/csv", "text/tab-separated-values", "text/plain"}
-ZIP = {"application/zip", "application/x-zip-compressed"}
-PARQUET = {"application/vnd.apache.parquet", "application/x-parquet", "application/parquet"}
+Format = Literal["json", "jsonl", "csv", "parquet", "arrow", "xlsx", "zip"]
+
+# The first of each is the one to document and to answer with.
+MEDIA_TYPES: dict[Format, tuple[str, ...]] = {
+    # What curl and others send when no type is given counts as JSON.
+    "json": ("application/json", "application/x-www-form-urlencoded", ""),
+    "jsonl": (
+        "application/jsonl",
+        "application/x-ndjson",
+        "application/ndjson",
+        "application/jsonlines",
+        "application/x-jsonlines",
+    ),
+    "csv": ("text/csv", "application/csv", "text/tab-separated-values", "text/tsv", "text/plain"),
+    "parquet": ("application/vnd.apache.parquet", "application/x-parquet", "application/parquet"),
+    "arrow": ("application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"),
+    "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",),
+    "zip": ("application/zip", "application/x-zip-compressed"),
+}
+FORMATS = {media_type: name for name, media_types in MEDIA_TYPES.items() for media_type in media_types}
+_SUFFIXES: dict[str, Format] = {f".{name}": name for name in MEDIA_TYPES}
+_SUFFIXES |= {
+    ".tsv": "csv",
+    ".txt": "csv",
+    ".vec": "csv",
+    ".ndjson": "jsonl",
+    ".feather": "arrow",
+    ".arrows": "arrow",
+    ".pq": "parquet",
+}
+_UNTYPED = ("application/octet-stream", "application/gzip", "application/x-gzip")
+_SIGNATURES: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"PK\3\4": "xlsx",
+    b"{": "json",
+    b"[": "json",
+}
+GZIP = b"\x1f\x8b"
 
 
 @dataclass(slots=True)
 class Upload:
     body: Body
-    media_type: str = "application/json"
+    format: Format = "json"
     charset: str | None = None
     decimal: Decimal | None = None
+    sheet: str | None = None
+
+
+def format_of(media_type: str, file_name: str, body: Body) -> Format:
+    """A file's name says more than the type that a browser guessed for it."""
+    if named := _SUFFIXES.get(PurePosixPath(file_name.lower().removesuffix(".gz")).suffix):
+        return named
+    if media_type in _UNTYPED:
+        return next((name for start, name in _SIGNATURES.items() if body.starts_with(start)), "csv")
+    if media_type not in FORMATS:
+        known = ", ".join(media_types[0] for media_types in MEDIA_TYPES.values())
+        raise UnsupportedMediaType(f"fitserve does not read the Content-Type {quoted(media_type)}. It reads {known}.")
+    return FORMATS[media_type]
 
 
 def read_file(upload: Upload, limits: Limits) -> Table:
-    if upload.media_type in DELIMITED:
-        text = upload.body.content()
-        return read_vectors(text, limits) or read_delimited(text, upload.charset, upload.decimal, limits)
-    if upload.media_type in ZIP:
+    """For the formats whose readers release the GIL."""
+    if upload.format == "csv":
+        text = as_utf8(upload.body, upload.charset).view()
+        return read_vectors(text, limits) or read_delimited(text, upload.decimal, limits)
+    if upload.format == "zip":
         with upload.body.open() as file:
             return read_folders(file, limits)
-    if upload.media_type in PARQUET:
-        return read_parquet(upload.body.content(), limits)
-    detail = f"The Content-Type {quoted(upload.media_type)} is not one that fitserve reads."
-    raise UnsupportedMediaType(f"{detail} Send application/json, text/csv or application/vnd.apache.parquet.")
+    return (read_parquet if upload.format == "parquet" else read_arrow)(upload.body.view(), limits)
 
 
-def gunzip(body: Body, plain: Body, limits: Limits) -> Body:
+def gunzip(body: Body, limits: Limits) -> Body:
+    plain = body.another()
     try:
         with body.open() as packed, gzip.open(packed) as file:
             while part := file.read(2**20):

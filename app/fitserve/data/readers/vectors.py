@@ -6,6 +6,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.text import Bytes
 from fitserve.data.table import Column, Table
 from fitserve.errors import UnreadableData
 
@@ -13,7 +14,7 @@ _LINE = rb"[^ \r\n]+(?: -?\d*\.?\d+(?:[eE][-+]?\d+)?){2,} ?\r?\n"
 _START = re.compile(rb"(\d+ \d+ ?\r?\n)?(%s)%s" % (_LINE, _LINE))
 
 
-def read_vectors(body: bytes, limits: Limits) -> Table | None:
+def read_vectors(body: Bytes, limits: Limits) -> Table | None:
     """None if the text is not of that form."""
     if not (start := _START.match(body[: 2**18])):
         return None

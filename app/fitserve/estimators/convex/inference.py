@@ -59,17 +59,17 @@ def errors_affordable(f: LinearObjective, asked: bool | None) -> bool:
     return f.size <= MAX_HESSIAN and (f.loss.outputs == 1 or f.design.rows * f.size**2 <= MAX_SOFTMAX_WORK)
 
 
-def unit_errors(problem: Problem, point: Point, runaway: Tensor | None) -> Tensor:
-    """(design columns, outputs): standard errors in the user's units, for a dispersion and total weight of 1."""
+def errors_from(problem: Problem, root: Tensor) -> Tensor:
+    """(design columns, outputs): standard errors in the user's units."""
     f = problem.objective
-    root = _covariance_root(f, point, runaway).view(f.design.width, f.loss.outputs, -1)
+    root = root.view(f.design.width, f.loss.outputs, -1)
     errors = root.norm(dim=2) / f.design.scales[:, None]
     if problem.structure.intercept:
         errors[0] = torch.tensordot(problem.intercept_row(), root, 1).norm(dim=1)
     return errors
 
 
-def _covariance_root(f: LinearObjective, point: Point, runaway: Tensor | None) -> Tensor:
+def covariance_root(f: LinearObjective, point: Point, runaway: Tensor | None) -> Tensor:
     """S with S S' the inverse of the information."""
     hessian = f.hessian(point)
     if runaway is not None:

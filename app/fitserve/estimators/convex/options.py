@@ -1,6 +1,6 @@
 """The options that the convex kinds share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -34,3 +34,6 @@ class ConvexOptions(Estimator):
     max_iter: int | None = Field(None, ge=1, le=1_000_000)
     constraints: list[Constraint] = Field([], max_length=1000)
     standard_errors: bool | None = Field(None, description="Default: computed unless the model is very large.")
+
+    def for_scoring_only(self) -> Self:
+        return self.model_copy(update={"standard_errors": False})

@@ -16,6 +16,7 @@ from fitserve.data.target import Target
 from fitserve.estimators.base import Predictor, softmax_rows
 from fitserve.estimators.convex.families import FamilyName, family_named
 from fitserve.estimators.convex.inference import Figures
+from fitserve.estimators.convex.intervals import around_mean, around_normal, family_quantiles
 from fitserve.estimators.convex.links import LINKS, LinkName
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 
@@ -36,12 +37,18 @@ class Response(Struct, dict=True):
     def outputs(self, eta: Array) -> Array:
         """From (rows, outputs)."""
         if self.family is None:
-            return softmax_rows(np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta)
+            return softmax_rows(self.by_class(eta))
         if self.event is not None and self.link in _SYMMETRIC:
             return _SYMMETRIC[self.link](eta * self._signs)
         mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
         mu = mu.clip(0, 1) if self.family == "binomial" else mu
         return mu[:, 0] if self.event is None else (self._signs < 0) + mu * self._signs
+
+    def by_class(self, eta: Array) -> Array:
+        """A score for each class, whose differences are those of eta."""
+        if self.event is not None:
+            return eta * (self._signs / 2)
+        return np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta
 
     @cached_property
     def _signs(self) -> Array:
@@ -56,15 +63,44 @@ class ConvexPredictor(Predictor, tag="convex"):
     figures: Figures
     history: list[float]
     errors: Array | None = None  # Like the coefficients; NaN where there is none.
+    spread: Array | None = None  # (columns of the layout, parameters): times its transpose, the covariance.
     allowed: Array | None = None
     fields: dict[str, Array] = {}  # More to show for each term.
     extras: dict[str, Any] = {}  # More to show for the model.
 
     def outputs(self, features: Features) -> Array:
+        return self.response.outputs(self._eta(features))
+
+    def scores(self, features: Features) -> Array:
+        return self.response.by_class(self._eta(features))
+
+    def intervals(self, features: Features, kind: str, level: float) -> Array:
+        family, link, dispersion = self.response.family, self.response.link, self.figures.dispersion
+        if self.spread is None or family is None or dispersion is None:
+            return super().intervals(features, kind, level)
+        eta, quantile, root = (
+            self._eta(features)[:, 0],
+            self._quantile((1 + level) / 2),
+            LinearMap(self.linear.terms, self.spread),
+        )
+        parts = (features.take(slice(start, start + 1024)) for start in range(0, features.rows, 1024))
+        reach = quantile * np.concatenate([np.linalg.norm(root.apply(part), axis=1) for part in parts])
+        if kind == "confidence":
+            return around_mean(link, eta, reach)
+        if family == "gaussian":
+            return around_normal(link, eta, reach, quantile * dispersion**0.5)
+        return family_quantiles(
+            family, self.outputs(features).reshape(len(eta), -1)[:, 0], dispersion, self.response.shape or 0, level
+        )
+
+    def _eta(self, features: Features) -> Array:
         eta = self.linear.apply(features)
         if features.offset is not None:
             eta += features.offset[:, None]
-        return self.response.outputs(eta)
+        return eta
+
+    def _quantile(self, share: float) -> float:
+        return float(stdtrit(self.figures.df_residual, share) if self.figures.t_tests else ndtri(share))
 
     def unit_deviance(self, y: Array, outputs: Array) -> Array:
         family = family_named(self.response.family or "gaussian", self.response.shape)
@@ -97,14 +133,11 @@ class ConvexPredictor(Predictor, tag="convex"):
         with np.errstate(all="ignore"):
             statistic = estimates / self.errors
         tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
-        reach = (ndtri(0.975) if df is None else stdtrit(df, 0.975)) * self.errors
+        reach = self._quantile(0.975) * self.errors
         interval = {"ci_low": estimates - reach, "ci_high": estimates + reach}
         return {"std_error": self.errors, "statistic": statistic, "p_value": 2 * tail} | interval
 
     def _telling_words(self, schema: Schema, target: Target) -> list[dict[str, Any]]:
-        effects, response = self.linear.coefficients, self.response
-        if response.family is not None:
-            effects = effects * (np.array([-1.0, 1.0]) if response.event is None else response._signs)
-        elif response.reference:
-            effects = np.pad(effects, ((0, 0), (1, 0)))
+        effects = self.response.by_class(self.linear.coefficients)
+        effects = effects if target.classes else effects * np.array([-1, 1])
         return self.linear.telling_words(schema, target.classes or ["lower", "higher"], effects)

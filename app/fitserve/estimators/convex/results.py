@@ -12,17 +12,20 @@ from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.inference import (
     MAX_ERRORS_ON_REQUEST,
     Figures,
+    covariance_root,
     duality_gap,
     errors_affordable,
+    errors_from,
     figures_of,
-    unit_errors,
 )
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.predictor import ConvexPredictor, Response
+from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.convex.separation import runaway_terms
 from fitserve.estimators.design.linear_map import LinearMap
 
 _MOST_HISTORY = 2000
+_MOST_SPREAD_ENTRIES = 10_000_000
 
 
 def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitted:
@@ -51,15 +54,17 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
         )
         notices.append(Notice("not_converged", f"{detail} Raise max_iter, or try another solver, link or penalty."))
 
-    response = _response(f.loss, data.target.positive)
+    response, terms = _response(f.loss, data.target.positive), problem.structure.terms
+    errors, spread = _uncertainty(engine, optimum, figures, binding) if estimable else (None, None)
     predictor = ConvexPredictor(
-        LinearMap.of(problem.structure.terms, data.schema, _coefficients(optimum)),
+        LinearMap.of(terms, data.schema, _coefficients(optimum)),
         response,
         problem.shown,
         aliased,
         figures,
         solution.history[:_MOST_HISTORY],
-        _errors(engine, optimum, figures, binding) if estimable else None,
+        errors,
+        spread,
         problem.structure.allowed,
         extras={"constraints": constraints} if constraints else {},
     )
@@ -91,14 +96,19 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
 
 
 def _coefficients(optimum: Optimum) -> Array:
-    problem, f = optimum.problem, optimum.objective
-    coefficients = problem.in_layout(f.matrix(optimum.solution.point.beta) / f.design.scales[:, None])
-    if not problem.structure.intercept:  # Serving centres the numbers all the same.
-        terms = problem.structure.terms
-        coefficients[0] = terms.means @ coefficients[terms.numbers]
-    elif isinstance(f.loss, SoftmaxLoss) and not f.loss.reference and optimum.constraints is None:
+    f = optimum.objective
+    coefficients = _for_serving(optimum.problem, f.matrix(optimum.solution.point.beta))
+    symmetric = isinstance(f.loss, SoftmaxLoss) and not f.loss.reference
+    if symmetric and optimum.problem.structure.intercept and optimum.constraints is None:
         coefficients[0] -= coefficients[0].mean()  # Adding the same to every class changes nothing.
     return coefficients
+
+
+def _for_serving(problem: Problem, per_column: torch.Tensor) -> Array:
+    terms, table = problem.structure.terms, problem.in_layout(per_column / problem.objective.design.scales[:, None])
+    if not problem.structure.intercept:  # Serving centres the numbers all the same.
+        table[0] = terms.means @ table[terms.numbers]
+    return table
 
 
 def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
@@ -115,7 +125,8 @@ def _constraint_rows(optimum: Optimum) -> list[dict[str, Any]]:
     return [{"multiplier": m, "active": a} for m, a in zip(multipliers.tolist(), active.tolist(), strict=True)]
 
 
-def _errors(engine: Engine, optimum: Optimum, figures: Figures, binding: int) -> Array | None:
+def _uncertainty(engine: Engine, optimum: Optimum, figures: Figures, binding: int) -> tuple[Array | None, Array | None]:
+    """Standard errors and, if they all exist, a root of the covariance for intervals."""
     problem, asked = optimum.problem, engine.options.standard_errors
     reason = None
     if binding:
@@ -129,8 +140,13 @@ def _errors(engine: Engine, optimum: Optimum, figures: Figures, binding: int) ->
     if reason is not None or figures.dispersion is None:
         if reason is not None and asked is not False:
             engine.run.notices.append(Notice("no_standard_errors", f"Standard errors are left out. {reason}"))
-        return None
-    errors = unit_errors(problem, optimum.solution.point, optimum.runaway)
+        return None, None
+    f, terms = problem.objective, problem.structure.terms
+    root = covariance_root(f, optimum.solution.point, optimum.runaway)
+    root *= (figures.dispersion / engine.data.total_weight) ** 0.5
+    errors, spread = errors_from(problem, root), None
     if optimum.runaway is not None:
         errors = errors.masked_fill(runaway_terms(problem, optimum.runaway), torch.nan)
-    return problem.in_layout(errors, np.nan) * (figures.dispersion / engine.data.total_weight) ** 0.5
+    elif isinstance(f.loss, ScalarLoss) and terms.width * f.size <= _MOST_SPREAD_ENTRIES:
+        spread = LinearMap.of(terms, engine.data.schema, _for_serving(problem, root)).coefficients
+    return problem.in_layout(errors, np.nan), spread

@@ -58,7 +58,7 @@ class NeuralPredictor(Predictor):
 
     @cached_property
     def network(self) -> nn.Module:
-        network = self.build()
+        network = _built_if_small_enough(self.build, 2 * MAX_PARAMETERS)  # Pretrained words may have been added.
         network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
         return network.eval().requires_grad_(False)
 
@@ -106,7 +106,7 @@ class NeuralKind(NeuralOptions):
         spreads = np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / data.rows)
         predictor = options.unfitted(data, run, np.where(spreads > 0, spreads, 1))
         torch.manual_seed(run.seed)
-        network = _built_if_small_enough(predictor.build).to(run.device)
+        network = _built_if_small_enough(predictor.build, MAX_PARAMETERS).to(run.device)
         inputs = Inputs(data.features, predictor.spreads, run.device)
         loss = options.prepare(network, predictor, inputs, data, run)
         course = Trainer(network, loss, inputs, recipe, run).train(rows, held, started)
@@ -153,9 +153,9 @@ def row_weights(data: Training, run: Run) -> Tensor:
     return run.tensor(data.shares * data.rows).float()
 
 
-def _built_if_small_enough(build: Callable[[], nn.Module]) -> nn.Module:
+def _built_if_small_enough(build: Callable[[], nn.Module], most: int) -> nn.Module:
     with torch.device("meta"):
-        size = sum(each.numel() for each in build().parameters())
-    if size > MAX_PARAMETERS:
-        raise TooLarge(f"The network would have {size:,} weights, and may have {MAX_PARAMETERS:,}; make it smaller.")
+        outline = build()
+    if (size := sum(each.numel() for each in (*outline.parameters(), *outline.buffers()))) > most:
+        raise TooLarge(f"The network would have {size:,} weights, and may have {most:,}; make it smaller.")
     return build()

@@ -1,6 +1,6 @@
 """The options that the neural kinds share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -20,3 +20,6 @@ class NeuralOptions(Estimator):
     max_seconds: float | None = Field(None, gt=0, le=1e7, description="The schedule speeds up to end by then.")
 
     holds_out = True
+
+    def within(self, seconds: float) -> Self:
+        return self.model_copy(update={"max_seconds": seconds})

@@ -1,14 +1,20 @@
 """Networks that give each row a class or a number."""
 
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
 from fitserve.data.target import Task
+from fitserve.estimators.attribution import Attribution
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.neural.columns import Columns
+from fitserve.estimators.neural.gradients import integrated_gradients
 from fitserve.estimators.neural.inputs import Batch, Inputs, Rows, Shapes
 from fitserve.estimators.neural.kind import NeuralKind, NeuralPredictor, in_given_order, row_weights
 from fitserve.estimators.neural.layers import dropout
@@ -46,6 +52,16 @@ class SupervisedPredictor(NeuralPredictor):
         batches = inputs.in_order(rows, 256 if inputs.images else 2048, 2**15)
         parts = [(part.host, self.combined(network(inputs.batch(part))).cpu().numpy()) for part in batches]
         return parts[0][1] if len(parts) == 1 and inputs.lengths is None else in_given_order(rows, parts)
+
+    def attribution(self, schema: Schema, features: Features, contrast: Array) -> Attribution:
+        network = deepcopy(self.network)
+        assert isinstance(network, Network)
+
+        def score(batch: Batch) -> Tensor:
+            outputs = self.combined(network(batch))
+            return outputs if self.scale else (outputs.clamp(min=1e-300).log() * torch.from_numpy(contrast)).sum(1)
+
+        return integrated_gradients(network.columns, score, schema, features, self.spreads)
 
     def combined(self, members: Tensor) -> Tensor:
         members = members.double()

@@ -1,6 +1,6 @@
 """The seq2seq kind."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -35,6 +35,9 @@ class Seq2seqPredictor(NeuralPredictor, tag="seq2seq"):
         if options.architecture == "transformer":
             return Transformer(source, tokens, width, layers, options.heads, share)
         return RecurrentTranslator(source, tokens, width, layers, options.architecture, share)
+
+    def attribution(self, *_: Any) -> NoReturn:
+        raise InvalidRequest("A seq2seq model has no single score to explain.")
 
     def answer(self, network: Any, inputs: Inputs, rows: Array) -> Array:
         _require_short(inputs)

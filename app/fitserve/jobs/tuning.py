@@ -1,4 +1,4 @@
-"""A fit makes and drops many arrays of a few megabytes. Page faults on those took a third of its time."""
+"""Sets a process up for fitting."""
 
 import ctypes
 import os
@@ -7,8 +7,11 @@ import platform
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
-def tune_allocator() -> None:
+def tune_process() -> None:
     """Call this before torch is imported."""
+    # Predictions come before fits.
+    os.setpriority(os.PRIO_PROCESS, 0, max(os.getpriority(os.PRIO_PROCESS, 0), 10))
+    # A fit makes and drops many arrays of a few megabytes, and page faults on those can take a third of its time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, as numpy does.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

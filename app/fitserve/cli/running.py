@@ -1,25 +1,24 @@
-"""The command line. Heavy modules are imported by the command that needs them."""
+"""Commands that run the service."""
 
-import logging
 import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
-from fitserve.errors import DomainError
-from fitserve.settings import Settings
+if TYPE_CHECKING:
+    from fitserve.settings import Settings
 
-app = typer.Typer(help="Post a table, get back a served, versioned model.", no_args_is_help=True, add_completion=False)
+commands = typer.Typer()
 
 Models = Annotated[Path | None, typer.Option(help="The folder that holds all state.", show_default="./models")]
 Device = Annotated[str | None, typer.Option(help="Where workers train: auto, cpu or cuda.", show_default="auto")]
 
 
-@app.command()
+@commands.command()
 def serve(
     host: Annotated[
         str | None, typer.Option(help="Beyond loopback needs FITSERVE_API_KEY.", show_default="127.0.0.1")
@@ -29,41 +28,63 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="Training processes to keep running.", show_default="1")] = None,
     device: Device = None,
 ) -> None:
-    """Run the API and its training workers. Each option is also a FITSERVE_* variable."""
+    """Run the API and its workers. Each option is also a FITSERVE_* variable."""
     with _service(host=host, port=port, models=models, workers=workers, device=device) as settings:
         from fitserve.jobs.pool import WorkerPool
 
-        with WorkerPool(settings):  # First, so that the workers start up while the API does.
+        with (
+            WorkerPool(settings),
+            suppress(KeyboardInterrupt),
+        ):  # First, so that the workers start up while the API does.
             from fitserve.api import server
 
             server.serve(settings)
 
 
-@app.command()
+@commands.command()
 def worker(
     models: Models = None, device: Device = None, parent: Annotated[int | None, typer.Option(hidden=True)] = None
 ) -> None:
     """Run one training worker."""
     with _service(models=models, device=device) as settings:
-        from fitserve.jobs.memory import tune_allocator
+        from fitserve.jobs.tuning import tune_process
 
-        os.nice(10)  # Predictions come before fits.
-        tune_allocator()
+        tune_process()
         from fitserve.jobs.worker import Worker
 
         Worker(settings).run(parent)
 
 
+@commands.command("secrets")
+def make_secrets(folder: Path) -> None:
+    """Write an API key and a database password into a folder, unless it has them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in (folder / "api_key", folder / "queue_password"):
+        if not path.exists() or not path.stat().st_size:
+            path.touch(0o600)
+            path.write_text(secrets.token_urlsafe(32))
+    typer.echo(
+        f"The API key is in {folder / 'api_key'}. Read it with: docker compose exec api cat {folder / 'api_key'}"
+    )
+
+
 @contextmanager
-def _service(**flags: Any) -> Iterator[Settings]:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("dbos").setLevel(logging.WARNING)
+def _service(**flags: Any) -> Iterator["Settings"]:
+    from pydantic import ValidationError
+
+    from fitserve.errors import DomainError
+    from fitserve.logs import set_up_logs
+    from fitserve.settings import Settings
+
+    set_up_logs()
     # numpy's BLAS threads would spin on the cores that torch's are using.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         yield Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
-        raise typer.BadParameter("; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())) from None
+        raise typer.BadParameter(
+            "; ".join(": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
+        ) from None
     except (DomainError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None

@@ -1,0 +1,30 @@
+"""Export and import."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from fitserve.api.common import ContextDep, Name, Ref, reply
+from fitserve.api.openapi import FILE, replies
+from fitserve.api.uploads import receive_body
+from fitserve.model.version import Version
+from fitserve.service import transfer
+
+router = APIRouter(prefix="/v1/models", tags=["models"])
+_ZIP = {"content": {"application/zip": FILE}}
+
+
+@router.get("/{ref}/export", response_class=Response, responses={200: _ZIP})
+def export_model(context: ContextDep, ref: Ref) -> Response:
+    """One version as a zip file, for import elsewhere."""
+    key, file = transfer.export_version(context, ref)
+    headers = {"Content-Disposition": f'attachment; filename="{key.name}-{key.version}.zip"'}
+    return StreamingResponse(iter(lambda: file.read(2**20), b""), headers=headers, media_type="application/zip")
+
+
+@router.post("/{name}/import", status_code=201, responses=replies(Version, 201), openapi_extra={"requestBody": _ZIP})
+async def import_model(context: ContextDep, request: Request, name: Name) -> Response:
+    """Checks a file from export, and stores it as the name's next version."""
+    body = await receive_body(dict(request.scope["headers"]), request.receive, context)
+    return reply(await asyncio.to_thread(transfer.import_version, context, name, body), 201)

@@ -1,0 +1,58 @@
+"""What a file's cells show of how it was written, and rows of it that are not data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fitserve.data.numbers import read_marked
+from fitserve.data.table import Column, Decimal, Table, folded
+from fitserve.errors import Notice, quoted
+
+BLANKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N", "<NA>", "None")
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "合计", "总计", "合計"}
+_NUMBER = r"^\W{0,3}\d[\d.,]*(e[-+]?\d+)?\W{0,3}$"
+
+
+def decimal_mark(cells: pa.Table) -> Decimal | None:
+    """The mark that the first rows' numbers show, if they agree."""
+    sample = pa.chunked_array([chunk for column in cells.slice(0, 200).columns[:200] for chunk in column.chunks])
+    sample = sample.filter(pc.match_substring_regex(sample, r"^.{0,25}\d[.,]\d.{0,25}$")).combine_chunks()
+    if not pc.any(pc.match_substring(sample, ",")).as_py():
+        return "." if pc.any(pc.match_substring_regex(sample, r"^\d+\.(\d\d?|\d{4,})$")).as_py() else None
+    unread = {mark: np.isnan(values) for mark, values in read_marked(sample).items()}
+    point, comma = (unread[","] & ~unread["."]).any(), (unread["."] & ~unread[","]).any()
+    return None if point == comma else "." if point else ","
+
+
+def blanks_of(columns: Sequence[pa.ChunkedArray], candidates: Sequence[str]) -> tuple[str, ...]:
+    """The words that stand in the file's number columns, which must be how it writes a missing value."""
+    found: set[str] = set()
+    for cells in columns if candidates else ():
+        words = pa.array(candidates, cells.type)
+        head = cells.slice(0, 200).drop_null()
+        if pc.all(pc.match_substring_regex(head.filter(pc.invert(pc.is_in(head, words))), _NUMBER)).as_py():
+            found.update(cells.filter(pc.is_in(cells, words)).unique().to_pylist())
+    return tuple(sorted(found))
+
+
+def without_empty_rows(cells: pa.Table) -> pa.Table:
+    if not all(column.null_count for column in cells.columns):
+        return cells
+    return cells.filter(reduce(pc.or_, (column.is_valid() for column in cells.columns)))
+
+
+def without_totals(table: Table) -> Table:
+    """A spreadsheet's last row may sum up the others."""
+    first: Column | None = next(iter(table.columns.values()), None)
+    if first is None or table.rows < 3 or not first.holds_text:
+        return table
+    label = first.cells[-1].as_py()
+    if label is None or folded(label).rstrip(":") not in _TOTALS or pc.sum(pc.equal(first.cells, label)).as_py() > 1:
+        return table
+    notice = Notice("rows_skipped", f"The last row, {quoted(label)}, is taken as a row of totals and skipped.")
+    return replace(table.slice(0, table.rows - 1), warnings=[*table.warnings, notice])

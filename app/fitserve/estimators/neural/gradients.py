@@ -1,0 +1,92 @@
+"""Integrated gradients, along a straight line from the mean training row to each row, where inputs become vectors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.estimators.attribution import Attribution, mean_rows
+from fitserve.estimators.neural.columns import Columns
+from fitserve.estimators.neural.inputs import Batch, Inputs, Rows
+
+_POINTS = 24
+
+
+def integrated_gradients(
+    columns: Columns, score: Callable[[Batch], Tensor], schema: Schema, features: Features, spreads: Array
+) -> Attribution:
+    """`columns` is part of the network behind `score`, which no other thread may be using.
+
+    The mean image is plain, and the mean text or sequence has zero vectors.
+    """
+    rows = Rows(np.arange(features.rows), torch.arange(features.rows))
+    batch, base = (
+        Inputs(each, spreads, torch.device("cpu")).batch(rows) for each in (features, mean_rows(schema, features))
+    )
+    steps = [branch.get_submodule("steps") for branch in columns.sequences]
+    ends = {
+        columns.numbers: columns.numbers(batch.numbers),
+        columns.levels: columns.levels(batch.codes + columns.starts),
+    }
+    starts = [columns.numbers(base.numbers), columns.levels(base.codes + columns.starts)]
+    ends |= {
+        bag: bag(terms.values, per_sample_weights=weights.values)
+        for bag, (terms, weights) in zip(columns.bags, batch.bags, strict=True)
+    }
+    ends |= {module: module(padded.values) for module, padded in zip(steps, batch.sequences, strict=True)}
+    finish = [*ends.values(), *batch.images]
+    starts += map(torch.zeros_like, finish[2:])
+    current: dict[nn.Module, Tensor] = {}
+    for module in ends:
+        module.register_forward_hook(lambda module, *_: current[module])
+
+    def at(share: float) -> tuple[Tensor, list[Tensor]]:
+        points = [torch.lerp(start, end, share).requires_grad_() for start, end in zip(starts, finish, strict=True)]
+        current.update(zip(ends, points, strict=False))
+        return score(Batch(batch.numbers, batch.codes, batch.bags, batch.sequences, points[len(ends) :])), points
+
+    slopes = [torch.zeros_like(end) for end in finish]
+    for node, weight in zip(*np.polynomial.legendre.leggauss(_POINTS), strict=True):
+        value, points = at((node + 1) / 2)
+        for slope, gradient in zip(
+            slopes, torch.autograd.grad(value.sum(), points, materialize_grads=True), strict=True
+        ):
+            slope += gradient * (weight / 2)
+    parts = [(slope * (end - start)).double().numpy() for slope, start, end in zip(slopes, starts, finish, strict=True)]
+
+    numbers = len(schema.means)
+    per_term = parts[0][:, :numbers] + (
+        parts[0][:, numbers:].reshape(features.rows, numbers, -1).sum(2) if columns.numbers.bins else 0
+    )
+    shares = {name: per_term[:, own].sum(1) for name, own in schema.number_rows.items()}
+    shares |= {each.name: parts[1][:, index].sum(1) for index, each in enumerate(schema.categories)}
+    rest: list[Any] = [*schema.texts, *schema.sequences, *schema.images]
+    shares |= {each.name: part.reshape(features.rows, -1).sum(1) for each, part in zip(rest, parts[2:], strict=True)}
+
+    terms = {}
+    for encoder, bag, (ids, weights), slope in zip(schema.texts, columns.bags, batch.bags, slopes[2:], strict=False):
+        each = (bag.get_parameter("weight")[ids.values] @ slope[:, :, None])[:, :, 0] * weights.values
+        terms[encoder.name] = _paired(ids.values, each.numpy(), weights.values != 0)
+    for sequence, padded, part in zip(schema.sequences, batch.sequences, parts[2 + len(schema.texts) :], strict=False):
+        if padded.values.dim() == 2:
+            terms[sequence.name] = _paired(padded.values, part.sum(2), padded.values != 0)
+
+    baseline, whole = (at(share)[0].detach().numpy() for share in (0.0, 1.0))
+    # The quadrature's small error is shared out by size, so that the parts add up exactly.
+    sizes = {name: np.abs(share) + 1e-30 for name, share in shares.items()}
+    error = (whole - baseline - sum(shares.values())) / sum(sizes.values())
+    return Attribution(
+        baseline, {each.name: shares[each.name] + error * sizes[each.name] for each in schema.encoders}, terms
+    )
+
+
+def _paired(ids: Tensor, parts: Array, present: Tensor) -> list[list[tuple[int, float]]]:
+    return [
+        list(zip(row[mask].tolist(), part[mask.numpy()].tolist(), strict=True))
+        for row, part, mask in zip(ids, parts, present, strict=True)
+    ]

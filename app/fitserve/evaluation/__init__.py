@@ -1,0 +1,1 @@
+"""How good a way of fitting is, and which of several is best."""

@@ -1,0 +1,111 @@
+"""What predict says of each row: the prediction, and whatever else was asked for."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator, ConfigDict, Field
+from scipy.special import entr
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.levels import Label, spelling
+from fitserve.data.target import Target
+from fitserve.data.types import Strict
+from fitserve.errors import InvalidRequest
+from fitserve.model.metrics import likeliest
+from fitserve.model.model import Model
+
+
+class Threshold(Strict):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    value: float = Field(ge=0, le=1)
+    label: Label | None = Field(None, alias="class", description="Default: the positive class of two.")
+
+
+def _bare_value(value: Any) -> Any:
+    return value if isinstance(value, dict | Threshold | None) else {"value": value}
+
+
+def _split_at_commas(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else value
+
+
+class PredictOptions(Strict):
+    threshold: Annotated[
+        Threshold | None, BeforeValidator(_bare_value, json_schema_input_type=float | Threshold | None)
+    ] = Field(
+        None, description="Predict a class when its probability reaches this, and else the likeliest of the others."
+    )
+    top_k: int | None = Field(None, ge=1, description="Add each row's likeliest classes.")
+    entropy: bool = Field(False, description="Add each row's predictive entropy, in nats.")
+    interval: Literal["confidence", "prediction"] | None = Field(None, description="For the mean, or for a new value.")
+    level: float = Field(0.95, gt=0, lt=1, description="Of the interval.")
+    keep: Annotated[list[str], BeforeValidator(_split_at_commas)] = Field(
+        [], description="Input columns to pass through."
+    )
+
+
+class Answers(NamedTuple):
+    """Arrays with a row for each input row. Classes are still indices."""
+
+    outputs: Array
+    chosen: Array | None = None  # The predicted class, if it is not simply the likeliest.
+    top_k: Array | None = None
+    entropy: Array | None = None
+    intervals: Array | None = None  # (rows, 2)
+
+    def part(self, rows: slice) -> "Answers":
+        return Answers(self.outputs[rows], *(None if each is None else each[rows] for each in self[1:]))
+
+    def predictions(self, target: Target) -> Array:
+        return self.outputs if target.classes is None else target.labels.take(self.classes())
+
+    def classes(self) -> Array:
+        return likeliest(self.outputs) if self.chosen is None else self.chosen
+
+
+def threshold_class(target: Target, threshold: Threshold) -> int:
+    if threshold.label is not None:
+        return target.index_of(threshold.label)
+    if target.positive is None:
+        raise InvalidRequest('Name the class that the threshold is for: {"threshold": {"class": ..., "value": 0.3}}.')
+    return target.positive
+
+
+def answers_of(model: Model, features: Features, outputs: Array, options: PredictOptions) -> Answers:
+    answers, target = Answers(outputs), model.target
+    if target.classes is None and (options.threshold or options.top_k or options.entropy):
+        raise InvalidRequest(f"threshold, top_k and entropy are for classifiers, and this model does {target.task}.")
+    if options.threshold is not None:
+        index = threshold_class(target, options.threshold)
+        others = np.where(np.arange(outputs.shape[1]) == index, -1, outputs).argmax(1)
+        answers = answers._replace(chosen=np.where(outputs[:, index] >= options.threshold.value, index, others))
+    if options.top_k is not None:
+        answers = answers._replace(top_k=np.argsort(-outputs, 1, kind="stable")[:, : options.top_k])
+    if options.entropy:
+        answers = answers._replace(entropy=entr(outputs).sum(1))
+    if options.interval is not None:
+        answers = answers._replace(intervals=model.predictor.intervals(features, options.interval, options.level))
+    return answers
+
+
+def as_columns(answers: Answers, target: Target) -> dict[str, Any]:
+    if target.classes is None:
+        generated = answers.outputs.dtype == object
+        columns = {"prediction": pa.array(answers.outputs.tolist() if generated else answers.outputs)}
+    else:
+        labels = pa.array(target.classes)
+        columns = {"prediction": labels.take(answers.classes())}
+        columns |= {
+            f"probability_{spelling(label)}": each
+            for label, each in zip(target.classes, answers.outputs.T, strict=True)
+        }
+        for rank, indices in enumerate(() if answers.top_k is None else answers.top_k.T, 1):
+            columns[f"top_{rank}"] = labels.take(indices)
+    if answers.entropy is not None:
+        columns["entropy"] = answers.entropy
+    if answers.intervals is not None:
+        columns |= {"low": answers.intervals[:, 0], "high": answers.intervals[:, 1]}
+    return columns

@@ -1,0 +1,98 @@
+"""Why a model answers some rows as it does."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from pydantic import Field
+
+from fitserve.data.arrays import Array
+from fitserve.data.encoders.sequence import TokenEncoder
+from fitserve.data.encoders.text import TextEncoder, tokens_of
+from fitserve.data.levels import Label
+from fitserve.data.schema import required_numbers
+from fitserve.data.table import Table
+from fitserve.data.tokens import RESERVED
+from fitserve.data.types import Strict
+from fitserve.errors import InvalidRequest, Notice, TooLarge
+from fitserve.model.metrics import likeliest
+from fitserve.model.model import Model
+
+MAX_ROWS, MAX_CELLS = 1000, 500_000
+
+
+class ExplainOptions(Strict):
+    label: Label | None = Field(
+        None, alias="class", description="Default: the positive class, or each row's likeliest."
+    )
+
+
+class Explanation(Struct, omit_defaults=True, rename={"label": "class"}):
+    baseline: float
+    contributions: dict[str, float]
+    label: Any = None
+    words: dict[str, dict[str, float]] | None = None
+
+
+def explain_rows(model: Model, table: Table, options: ExplainOptions, notices: list[Notice]) -> list[Explanation]:
+    schema, target = model.schema, model.target
+    if table.rows > MAX_ROWS or table.rows * len(schema.encoders) > MAX_CELLS:
+        raise TooLarge(f"explain takes up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells at a time; send fewer rows.")
+    if not table.rows:
+        return []
+    with table.locating():
+        features = model.encode(table, notices)
+        chosen, contrast = _contrast(model, model.outputs(features), options)
+    found = model.predictor.attribution(schema, features, contrast)
+    columns = dict(found.columns)
+    sign = contrast[:, 0] if target.positive is None else contrast[:, target.positive]
+    for name, scaled in ((schema.offset, np.asarray), (schema.exposure, np.log)):
+        if name is not None:
+            columns[name] = columns.get(name, 0) + sign * scaled(required_numbers(table, name))
+    encoders = {each.name: each for each in schema.encoders}
+    words = {name: _by_word(encoders[name], table, parts) for name, parts in found.terms.items()}
+    return [
+        Explanation(
+            float(found.baseline[row]),
+            {name: float(values[row]) for name, values in columns.items()},
+            None if chosen is None else target.labels[chosen[row]],
+            {name: each[row] for name, each in words.items()} or None,
+        )
+        for row in range(table.rows)
+    ]
+
+
+def _contrast(model: Model, outputs: Array, options: ExplainOptions) -> tuple[Array | None, Array]:
+    """A class's score is set against the other's, or against the mean of many."""
+    target = model.target
+    if target.classes is None:
+        if options.label is not None:
+            raise InvalidRequest("This model has no classes.")
+        return None, np.ones((len(outputs), 1))
+    index = target.positive if options.label is None else target.index_of(options.label)
+    chosen, classes = likeliest(outputs) if index is None else np.full(len(outputs), index), len(target.classes)
+    return chosen, ((chosen[:, None] == np.arange(classes)) - 1 / classes) * (2 if classes == 2 else 1)
+
+
+def _by_word(encoder: Any, table: Table, parts: list[list[tuple[int, float]]]) -> list[dict[str, float]]:
+    """A run of words, or of characters, is shared equally among the row's words that it is part of."""
+    found: list[dict[str, float]] = [defaultdict(float) for _ in parts]
+    if isinstance(encoder, TokenEncoder):
+        for words, row in zip(found, parts, strict=True):
+            for token, part in row:
+                words[encoder.tokens[token - RESERVED] if token >= RESERVED else "(unknown)"] += part
+    elif isinstance(encoder, TextEncoder) and (column := table.find(encoder.name)) is not None:
+        names, tokens = encoder.term_names(), tokens_of(column)
+        for words, row, start, end in zip(found, parts, tokens.starts, tokens.starts[1:], strict=False):
+            own = {tokens.words[index] for index in tokens.ids[start:end]}
+            for term, part in row:
+                name = names[term]
+                owners = (
+                    name.split(" ")
+                    if term < encoder.word_terms
+                    else [word for word in own if name[1:-1] in f" {word} "]
+                )
+                for word in owners:
+                    words[word] += part / len(owners)
+    return [dict(sorted(words.items(), key=lambda item: -abs(item[1]))) for words in found]

@@ -1,0 +1,50 @@
+"""Score and explain: how good a model is on some rows, and why it answers them as it does."""
+
+import asyncio
+from typing import Any
+
+from msgspec import Struct
+
+from fitserve.data.readers.upload import Upload
+from fitserve.data.types import Strict
+from fitserve.errors import Notice
+from fitserve.model.explaining import ExplainOptions, Explanation, explain_rows
+from fitserve.model.metrics import HEADLINE
+from fitserve.model.spec import validated
+from fitserve.service.context import Context
+from fitserve.service.intake import read_table
+
+
+class Scores(Struct):
+    model: str
+    version: int
+    rows: int
+    score: float | None
+    metrics: dict[str, Any]
+    warnings: list[Notice]
+
+
+class Explanations(Struct):
+    model: str
+    version: int
+    explanations: list[Explanation]
+    warnings: list[Notice]
+
+
+async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    fields, table = await read_table(context, upload, query)
+    validated(Strict, fields)
+    notices = list(table.warnings)
+    rows, metrics = await asyncio.to_thread(model.score, table, notices)
+    return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
+
+
+async def explain(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Explanations:
+    key = context.models.resolve(ref)
+    model = await context.cache.get(key)
+    fields, table = await read_table(context, upload, query)
+    notices = list(table.warnings)
+    found = await asyncio.to_thread(explain_rows, model, table, validated(ExplainOptions, fields), notices)
+    return Explanations(key.name, key.version, found, notices)

@@ -1,0 +1,47 @@
+"""Exports and imports versions."""
+
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from fitserve.data.readers.body import Body
+from fitserve.data.readers.json import from_rows
+from fitserve.errors import UnreadableData
+from fitserve.model.model import Model
+from fitserve.model.version import Version
+from fitserve.report.pages import report_page
+from fitserve.service.context import Context
+from fitserve.store.archives import read_archive
+from fitserve.store.models import Key, require_name
+from fitserve.store.tables import new_id
+
+
+def export_version(context: Context, ref: str) -> tuple[Key, IO[bytes]]:
+    key, file = context.models.resolve(ref), TemporaryFile(dir=context.layout.temporary)  # noqa: SIM115
+    context.models.export(key, file)
+    file.seek(0)
+    return key, file
+
+
+def import_version(context: Context, name: str, body: Body) -> Version:
+    """It gets the name's next number, as a fit would."""
+    require_name(name)
+    with body.open() as file:
+        model, version = read_archive(file, context.layout, context.limits.require_bytes)
+    _require_working(context, model, version)
+    version.warnings = [notice for notice in version.warnings if notice.code != "schema_changed"]
+    return context.models.publish(name, model, version, new_id("import"))
+
+
+def _require_working(context: Context, model: Model, version: Version) -> None:
+    """Checksums only show that an archive is as its maker left it, so try it out."""
+    try:
+        row: dict[str, Any] = {name: [[0]] if kind == "image" else None for name, kind in model.schema.inputs.items()}
+        row |= {name: 1 for name in (model.schema.offset, model.schema.exposure) if name is not None}
+        outputs = model.predictor.outputs(model.encode(from_rows([row], context.limits), []))
+        report_page(model, version)
+        described = {each.name: each.type for each in version.inputs}, version.classes, version.task
+        fits = outputs.shape == ((1, len(model.target.classes)) if model.target.classes else (1,))
+    except Exception:
+        fits = False
+    if not fits or described != (model.schema.inputs, model.target.classes, model.target.task):
+        raise UnreadableData("The parts of the archive do not make a working model; export it again.")

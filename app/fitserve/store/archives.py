@@ -1,0 +1,36 @@
+"""A version as one zip file, to move it between stores."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+from fitserve.errors import CorruptStore, UnreadableData
+from fitserve.model.model import Model
+from fitserve.model.version import Version
+from fitserve.store.files import Layout
+from fitserve.store.model_files import MANIFEST, WEIGHTS, read_model, read_version
+
+
+def write_archive(folder: Path, file: IO[bytes]) -> None:
+    read_model(folder)  # Damage is found here, and not after it has been copied elsewhere.
+    with ZipFile(file, "w") as archive:
+        for name in (MANIFEST, WEIGHTS):
+            archive.write(folder / name, name)
+
+
+def read_archive(file: IO[bytes], layout: Layout, require_bytes: Callable[[int], None]) -> tuple[Model, Version]:
+    """Only the two known members are read, so no name in the archive ever becomes a path."""
+    with layout.scratch() as folder:
+        folder.mkdir()
+        try:
+            with ZipFile(file) as archive:
+                require_bytes(sum(archive.getinfo(name).file_size for name in (MANIFEST, WEIGHTS)))
+                for name in (MANIFEST, WEIGHTS):
+                    (folder / name).write_bytes(archive.read(name))
+            return read_model(folder, "The archive")[0], read_version(folder, "The archive")
+        except (BadZipFile, KeyError, zlib.error, RuntimeError, EOFError, ValueError):
+            raise UnreadableData(f"The body is not a whole export: a zip file of {MANIFEST} and {WEIGHTS}.") from None
+        except CorruptStore as error:
+            raise UnreadableData(error.detail) from None
