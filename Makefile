@@ -15,6 +15,7 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
 
 # The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
 bench: .venv/.bench .venv/mlserver
@@ -32,4 +33,5 @@ bench: .venv/.bench .venv/mlserver
 # MLServer needs older libraries than fitserve does, so it gets an environment of its own.
 .venv/mlserver: | .venv/.service
 	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --upgrade pip
 	$@/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 "$$(grep '^scikit-learn==' constraints.txt)"

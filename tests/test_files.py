@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from openpyxl import Workbook
@@ -58,6 +58,7 @@ def test_the_example_saved_any_way_gives_the_same_model_and_answers(server, name
 CELL = st.text('ab1 ,;\t|"\n.é', max_size=6).map(lambda text: f"x{text}x")
 
 
+@settings(max_examples=500)
 @given(
     st.integers(2, 5).flatmap(
         lambda width: st.lists(st.lists(CELL, min_size=width, max_size=width), min_size=1, max_size=8)
@@ -75,6 +76,7 @@ def test_writing_a_table_in_any_dialect_and_reading_it_back_changes_nothing(
     for row in [names, *rows]:  # With this terminator the writer quotes both kinds of line break.
         csv.writer(line := io.StringIO(), delimiter=separator, quoting=quoting, lineterminator="\r\n").writerow(row)
         text.write(line.getvalue()[:-2] + line_end)
+    note(repr(title + text.getvalue()))
     table = table_of(((title + line_end if title else "") + text.getvalue()).encode(encoding))
     assert list(table.columns) == names
     assert [
@@ -170,6 +172,12 @@ def test_what_cannot_be_read_for_sure_is_named(text, error, mentions):
     assert re.search(mentions, caught.value.detail)
 
 
+def test_a_level_typed_in_another_case_or_form_is_the_same_level():
+    model = fit("city,grade,y\nKöln,a,1\nKo\u0308ln,A,2\nKÖLN,a,3\nKöln,A,5\nBonn,a,７\nBonn,A,4-\n", "linear")
+    assert list(model.terms()) == ["intercept", "city=Köln", "grade=a"] and "type_inferred" in model.warnings
+    assert model.terms()["city=Köln"] == pytest.approx(2.75 - 1.5)
+
+
 def test_values_as_typed():
     table = table_of("code,country,sex,share,flag\n007,NA,NA,5%,TRUE\n7,ZA,male,NA,true\n07,BW,female,(2.5%),False\n")
     model = fit(table, "linear", target="share", l2=1)
@@ -187,7 +195,7 @@ def test_values_as_typed():
 
 def test_what_fit_settled_about_dates_and_decimals_holds_later():
     days = pd.date_range("2023-01-01", periods=400)
-    y = 3 * np.sin(2 * np.pi * days.dayofweek / 7) + np.arange(400) / 100
+    y = 3 * np.sin(2 * np.pi * days.day_of_week / 7) + np.arange(400) / 100
     frame = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "x": np.arange(400) % 9 / 2, "y": y + np.arange(400) % 9})
     model = fit(frame.to_csv(sep=";", decimal=",", index=False), "linear")
     assert model.version.metrics.train["r2"] == pytest.approx(1) and "day.week_sin" in model.terms()

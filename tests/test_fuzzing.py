@@ -12,7 +12,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         options = [
             "--checks=not_a_server_error",
             "--seed=1",
-            "--max-examples=12",
+            "--max-examples=40",
             "--phases=examples,fuzzing",
             "--suppress-health-check=all",
         ]

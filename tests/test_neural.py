@@ -176,9 +176,9 @@ def test_pretrained_vectors_carry_over_to_words_that_training_never_saw(header):
 @pytest.mark.parametrize(("architecture", "form"), [("transformer", " ".join), ("lstm", list), ("gru", "".join)])
 def test_seq2seq_learns_to_reverse_and_answers_in_the_form_of_its_targets(architecture, form):
     types = {"s": "sequence"} if form is list else {}
-    sizes = {"architecture": architecture, "hidden": 48, "layers": 1, "dropout": 0, "learning_rate": 0.015}
+    sizes = {"architecture": architecture, "hidden": 48, "layers": 1, "dropout": 0, "learning_rate": 0.006}
     model, new = (
-        fit(reversals(900, form), "seq2seq", types=types, epochs=25, batch_size=64, **sizes),
+        fit(reversals(900, form), "seq2seq", types=types, epochs=35, batch_size=64, **sizes),
         reversals(40, form, seed=1),
     )
     found = model.predict(new).tolist()

@@ -57,6 +57,8 @@ def create_app(context: Context) -> ASGIApp:
         metrics,
     ):
         app.include_router(resource.router)
+    for deleting in (models.clean_up, datasets.clean_up):
+        app.include_router(deleting)
     app.openapi = cache(partial(schema_of, app))  # type: ignore[method-assign]
     # Starlette's last resort would answer an exception in plain text before Front could make a problem of it.
     stack = app.build_middleware_stack()

@@ -12,6 +12,7 @@ from fitserve.service.catalogue import Page
 from fitserve.store.tables import Dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+clean_up = APIRouter(prefix="/v1/datasets", tags=["clean up"])
 Label = Annotated[str | None, Query(description="Starts the id. Default: data.", openapi_examples=example("example"))]
 DatasetRef = Annotated[
     str, Path(description="An id, or a name for its newest dataset.", openapi_examples=example("example"))
@@ -37,7 +38,7 @@ def get_dataset(context: ContextDep, id: DatasetRef) -> Response:
     return reply(context.tables.dataset(id))
 
 
-@router.delete("/{id}", status_code=204)
+@clean_up.delete("/{id}", status_code=204)
 def delete_dataset(context: ContextDep, id: DatasetRef) -> None:
     """Jobs that have been accepted keep their data."""
     context.tables.delete_dataset(id)

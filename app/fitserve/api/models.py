@@ -15,6 +15,7 @@ from fitserve.service import catalogue, inspecting, jobs
 from fitserve.service.catalogue import Page
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+clean_up = APIRouter(prefix="/v1/models", tags=["clean up"])
 
 
 class Term(Struct):
@@ -110,7 +111,7 @@ def get_model(context: ContextDep, ref: Ref) -> Response:
     return reply(context.models.version(context.models.resolve(ref)))
 
 
-@router.delete("/{ref}", status_code=204)
+@clean_up.delete("/{ref}", status_code=204)
 def delete_model(context: ContextDep, ref: Ref) -> None:
     """`name@3` deletes that version, and `name` all of them. No number is used again."""
     context.models.delete(ref)

@@ -17,6 +17,8 @@ from fitserve.model.spec import FitSpec
 
 _REF = "#/components/schemas/{name}"
 FILE = {"schema": {"type": "string", "format": "binary"}}
+# In this order the examples all succeed.
+_SECTIONS = ("models", "aliases", "datasets", "evaluations", "jobs", "open inference protocol", "health", "clean up")
 _replies: list[Any] = [Problem]
 _bodies: list[type[BaseModel]] = []
 
@@ -86,7 +88,13 @@ def _form_fields(body: type[BaseModel]) -> dict[str, Any]:
 
 
 def schema_of(app: FastAPI) -> dict[str, Any]:
-    schema = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    schema = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        tags=[{"name": name} for name in _SECTIONS],
+    )
     _, bodies = models_json_schema([(body, "validation") for body in _bodies], ref_template=_REF.format(name="{model}"))
     schema["components"] = {
         "schemas": bodies["$defs"] | msgspec.json.schema_components(_replies, ref_template=_REF)[1],

@@ -12,6 +12,7 @@ from fitserve.model.version import Version
 from fitserve.service import transfer
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+_BYTES = {"required": True, "content": {"application/octet-stream": FILE}}
 _ZIP = {"content": {"application/zip": FILE}}
 
 
@@ -23,7 +24,7 @@ def export_model(context: ContextDep, ref: Ref) -> Response:
     return StreamingResponse(iter(lambda: file.read(2**20), b""), headers=headers, media_type="application/zip")
 
 
-@router.post("/{name}/import", status_code=201, responses=replies(Version, 201), openapi_extra={"requestBody": _ZIP})
+@router.post("/{name}/import", status_code=201, responses=replies(Version, 201), openapi_extra={"requestBody": _BYTES})
 async def import_model(context: ContextDep, request: Request, name: Name) -> Response:
     """Checks a file from export, and stores it as the name's next version."""
     body = await receive_body(dict(request.scope["headers"]), request.receive, context)

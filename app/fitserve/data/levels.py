@@ -1,6 +1,7 @@
 """A column seen as its distinct values."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,11 @@ import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
 from fitserve.data.table import Column, folded
-from fitserve.errors import InvalidValue, quoted
+from fitserve.errors import InvalidValue, Notice, listed, quoted
 
 Label = bool | int | float | str
 MISSING = -1
+_MOST_TIDIED = 2000
 
 _PADDED_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,](\d*?)0*)")
 
@@ -44,6 +46,25 @@ class Levels:
             if words
             else self
         )
+
+    def tidied(self, column: Column, notices: list[Notice]) -> "Levels":
+        """Merges spellings that differ only in case, spaces or Unicode form, into the commonest.
+
+        Case may well matter in short or numerous codes, so those stay apart.
+        """
+        found = self.without(self.blanks_among(column))
+        if not column.holds_text or len(found.values) > _MOST_TIDIED:
+            return found
+        spellings, usual = found.spellings(), dict[str, str]()
+        keys = [key if len(key := folded(text)) > 2 else unicodedata.normalize("NFKC", text) for text in spellings]
+        if len(set(keys)) == len(keys):
+            return found
+        for index in np.argsort(-np.bincount(found.codes + 1)[1:], kind="stable").tolist():
+            usual.setdefault(keys[index], spellings[index])
+        others = [text for text, key in zip(spellings, keys, strict=True) if text != usual[key]]
+        detail = f"In {quoted(column.name)}, merged with a value of other case or spacing: {listed(others)}."
+        notices.append(Notice("type_inferred", detail, column.name))
+        return found.renamed(pa.array([usual[key] for key in keys], found.values.type))
 
     def renamed(self, values: pa.Array) -> "Levels":
         """With a new value, or null, for each; those that are now equal are merged."""

@@ -77,7 +77,9 @@ def plain_numbers(column: Column) -> pa.ChunkedArray | None:
 def read_marked(texts: pa.Array) -> dict[Decimal, Array]:
     """The texts' values under each decimal mark; NaN where one is no number."""
     bare = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
-    bare = pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")
+    if pc.any(wide := pc.match_substring_regex(bare, "[０-９]")).as_py():
+        bare = pc.if_else(wide, pc.utf8_normalize(bare, "NFKC"), bare)
+    bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2")
     percent = pc.ends_with(bare, "%").to_numpy(zero_copy_only=False)
     bare = pc.replace_substring_regex(bare, _DECORATION, r"\1")
 

@@ -13,7 +13,7 @@ from fitserve.data.arrays import Array
 from fitserve.data.generated import Generated, learn_generated, references_of
 from fitserve.data.inference import Typed, infer
 from fitserve.data.levels import Label, Levels, Matcher, distinct, spelling
-from fitserve.data.numbers import is_missing_word, read_numbers, require_in_range
+from fitserve.data.numbers import is_missing_word, read_levels, read_numbers, require_in_range
 from fitserve.data.table import Column, Decimal, folded
 from fitserve.data.types import TypeName
 from fitserve.errors import InvalidRequest, InvalidTarget, Notice, counted, listed, quoted
@@ -113,10 +113,13 @@ class TargetColumn:
 
     def for_regression(self) -> tuple[Target, Array]:
         name = self.column.name
-        if self.given not in (None, "number") or (
-            self.typed.type != "number" and self.column.holds_text and not self.numeric
-        ):
-            example = quoted(self.column.cells.drop_null()[0].as_py()) if self.column.cells.drop_null() else "nothing"
+        labels = (
+            self.column.holds_text
+            and not self.numeric
+            and np.isnan(read_levels(self.column, self.typed.levels()).values).all()
+        )
+        if self.given not in (None, "number") or labels:
+            example = listed(self.typed.levels().spellings()[:1])
             detail = f"The target {quoted(name)} holds labels such as {example}; this kind predicts a number."
             raise InvalidTarget(f"{detail} Use a classifier, such as logistic or softmax.", name)
         return Target(name, "regression", decimal=self.typed.decimal), self.numbers
@@ -129,7 +132,7 @@ class TargetColumn:
 
     def for_classification(self, notices: list[Notice]) -> tuple[list[Label], Array]:
         """The sorted labels, and each row's index among them; NaN where it has none."""
-        name, found = self.column.name, self._levels()
+        name, found = self.column.name, self._levels(notices)
         if len(found.values) > MAX_CLASSES:
             detail = f"The target {quoted(name)} has {len(found.values):,} distinct values; a classifier takes at most"
             raise InvalidTarget(f"{detail} {MAX_CLASSES:,}. For a number, use linear or glm.", name)
@@ -138,14 +141,14 @@ class TargetColumn:
         index = {label: position for position, label in enumerate(classes)}
         return classes, found.spread(np.array([index.get(label, np.nan) for label in labels], float), np.nan)
 
-    def _levels(self) -> Levels:
+    def _levels(self, notices: list[Notice]) -> Levels:
         if self.column.spelt and self.typed.type == "number" and (self.given is None or self._all_numbers()):
             numbers = pa.chunked_array([self.numbers])
             whole = not np.nansum(self.numbers % 1) and not (np.abs(self.numbers) > 2**53).any()
             found = distinct(Column(self.column.name, numbers))
             return Levels(found.values.cast(pa.int64()), found.codes) if whole else found
         found = self.typed.levels()
-        found = found.without(found.blanks_among(self.column))
+        found = found.tidied(self.column, notices) if self.column.spelt else found
         if pa.types.is_floating(found.values.type):
             require_in_range(self.column.name, self.numbers)
         return found

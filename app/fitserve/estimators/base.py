@@ -117,6 +117,9 @@ class Predictor(Struct, tag_field="form", dict=True):
         """What this kind has to show, with the terms in `page`."""
         raise NotImplementedError
 
+    def require_small(self) -> None:
+        """Refuses a model that would take far more memory to serve than it takes to store."""
+
     def unit_deviance(self, y: Array, outputs: Array) -> Array:
         return np.square(y - outputs)
 

@@ -9,7 +9,7 @@ from fitserve.data.readers.json import read_json, read_json_lines
 from fitserve.data.readers.upload import Upload, read_file
 from fitserve.data.readers.workbook import read_workbook
 from fitserve.data.table import Table
-from fitserve.errors import InvalidRequest, quoted
+from fitserve.errors import InvalidRequest, UnreadableData, quoted
 from fitserve.service.context import Context
 
 Result = TypeVar("Result")
@@ -24,6 +24,8 @@ async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Res
 async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table | str]:
     """The fields of the body and the query, and the table or the dataset's id."""
     fields, table = await _read(context, upload) if upload.body.size else ({}, None)
+    if not upload.body.size and "dataset" not in query:
+        raise UnreadableData("The body or its file is empty; send a table.")
     if both := fields.keys() & query.keys():
         raise InvalidRequest(f"{quoted(min(both))} is in both the body and the query string; give it once.")
     fields |= query

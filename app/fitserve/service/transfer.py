@@ -37,6 +37,7 @@ def _require_working(context: Context, model: Model, version: Version) -> None:
     try:
         row: dict[str, Any] = {name: [[0]] if kind == "image" else None for name, kind in model.schema.inputs.items()}
         row |= {name: 1 for name in (model.schema.offset, model.schema.exposure) if name is not None}
+        model.predictor.require_small()
         outputs = model.predictor.outputs(model.encode(from_rows([row], context.limits), []))
         report_page(model, version)
         described = {each.name: each.type for each in version.inputs}, version.classes, version.task

@@ -8,7 +8,7 @@ from fitserve.data.arrays import Array
 from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.inference import Typed
 from fitserve.data.levels import MISSING, Label, Levels, Matcher, distinct, spelling
-from fitserve.data.table import Column, folded
+from fitserve.data.table import Column
 from fitserve.errors import InvalidRequest, Notice, TooLarge, counted, listed, quoted
 
 
@@ -50,7 +50,7 @@ def learn_category(
     typed: Typed, reference: Label | None, most: int, weights: Array | None, out: Array, notices: list[Notice]
 ) -> CategoryEncoder:
     name, found = typed.column.name, typed.levels()
-    found = found.without(blanks := found.blanks_among(typed.column))
+    blanks, found = found.blanks_among(typed.column), found.tidied(typed.column, notices)
     if len(found.values) < 2:
         raise Useless("is constant" if len(found.values) else "is empty")
     if len(found.values) > most:
@@ -62,11 +62,6 @@ def learn_category(
     totals = np.bincount(found.codes + 1, weights, len(order) + 1)
     shares = totals[1:][order] / totals[1:].sum()
     encoder = CategoryEncoder(name, bool(totals[0]), [spellings[index] for index in order], shares, 0, blanks)
-    if len(order) < 1000 and len(alike := {folded(level): level for level in encoder.levels}) < len(order):
-        twin = next(level for level in encoder.levels if alike[folded(level)] != level)
-        pair = f"{quoted(twin)} and {quoted(alike[folded(twin)])}"
-        detail = f"In {quoted(name)}, {pair} are two levels; spell them alike if they are one."
-        notices.append(Notice("type_inferred", detail, name))
     if reference is not None:
         encoder.reference = encoder.level(reference)
     encoder._fill(found, np.argsort(order).astype(np.int32), out, notices)

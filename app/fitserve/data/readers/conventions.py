@@ -34,8 +34,11 @@ def blanks_of(columns: Sequence[pa.ChunkedArray], candidates: Sequence[str]) -> 
     found: set[str] = set()
     for cells in columns if candidates else ():
         words = pa.array(candidates, cells.type)
-        head = cells.slice(0, 200).drop_null()
-        if pc.all(pc.match_substring_regex(head.filter(pc.invert(pc.is_in(head, words))), _NUMBER)).as_py():
+        written = cells.slice(0, 200).drop_null()
+        head = pc.utf8_trim_whitespace(written)
+        others = head.filter(pc.invert(pc.is_in(head, words)))
+        if pc.all(pc.match_substring_regex(others, _NUMBER)).as_py():
+            cells = cells if head.equals(written) else pc.utf8_trim_whitespace(cells)
             found.update(cells.filter(pc.is_in(cells, words)).unique().to_pylist())
     return tuple(sorted(found))
 

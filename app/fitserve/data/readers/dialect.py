@@ -85,9 +85,16 @@ def _usual_width(sample: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _fit(sample: list[Record]) -> tuple[bool, int]:
-    """Whether this separator splits the header at all, and how many records then agree with it."""
-    if not any(record.filled for record in sample):
-        return False, 0
-    width = len(find_header(sample).cells)
-    return width > 1, sum(len(record.cells) == width for record in sample)
+def _fit(sample: list[Record]) -> tuple[bool, int, int]:
+    """Whether this separator splits the header at all, how well the records then agree, and how early it comes."""
+    written = [record for record in sample if record.filled]
+    if not written:
+        return False, 0, 0
+    header = find_header(sample)
+    width = len(header.cells)
+    # Under the wrong separator, the quotes around cells end up inside them.
+    agreeing = sum(
+        len(each.cells) == width and not any(cell.count('"') % 2 and cell.endswith('"') for cell in each.cells)
+        for each in written
+    )
+    return width > 1, 2 * agreeing - len(written), -header.line

@@ -51,9 +51,15 @@ def count_of(text: Bytes, byte: bytes) -> int:
 
 
 def _detected(text: Bytes) -> str:
-    match = from_bytes(_telling_part(text), cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
-        raise UnreadableData("The body is not text. Check its Content-Type, or add the file's charset= to it.")
+    matches = from_bytes(_telling_part(text), cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    # Other text is almost never valid UTF-8, while odd UTF-8 can look more natural as something else.
+    match = max(
+        (each for each in matches if "\0" not in str(each)),
+        key=lambda each: "utf_8" in each.could_be_from_charset,
+        default=None,
+    )
+    if match is None or b"\0\0\0" in text[:_SAMPLE]:
+        raise UnreadableData("The body holds NUL characters, or is not text. Check its Content-Type and its charset=.")
     return match.encoding
 
 

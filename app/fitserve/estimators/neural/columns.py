@@ -65,6 +65,10 @@ class Columns(nn.Module):
 
     def learn(self, inputs: Inputs, data: Training) -> None:
         self.numbers.learn(inputs.numbers)
+        for start, encoder in zip(self.starts.tolist(), data.schema.categories, strict=True):
+            # Common levels start well apart. A rare one starts near zero, since it will not learn its way out of noise.
+            spread = torch.from_numpy((encoder.shares * data.rows / 200).clip(max=1) * 10 + 1).to(inputs.device)
+            self.levels.weight.data[start : start + len(spread)] *= spread[:, None]
         for branch, ragged in zip(self.sequences, data.features.sequences, strict=True):
             steps = branch.get_submodule("steps")
             if isinstance(steps, Steps) and steps.table is not None:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -56,9 +55,18 @@ class NeuralPredictor(Predictor):
         """Outputs for these rows, in their order."""
         raise NotImplementedError
 
+    def require_small(self) -> None:
+        """Before anything is allocated."""
+        with torch.device("meta"):
+            outline = self.build()
+        if (size := sum(each.numel() for each in (*outline.parameters(), *outline.buffers()))) > MAX_PARAMETERS:
+            raise TooLarge(
+                f"The network would have {size:,} weights, and may have {MAX_PARAMETERS:,}; make it smaller."
+            )
+
     @cached_property
     def network(self) -> nn.Module:
-        network = _built_if_small_enough(self.build, 2 * MAX_PARAMETERS)  # Pretrained words may have been added.
+        network = self.build()
         network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
         return network.eval().requires_grad_(False)
 
@@ -99,14 +107,17 @@ class NeuralKind(NeuralOptions):
             raise InvalidRequest(f"{self.kind} learns interactions by itself; leave them out.")
         if not data.schema.encoders:
             raise InvalidRequest(f"{self.kind} needs at least one feature that varies.")
-        started, (rows, held) = time.monotonic() - data.seconds_spent, self._split(data, run)
+        rows, held = self._split(data, run)
         recipe = self._recipe(len(rows))
         options = self.model_copy(update=asdict(recipe)).resolved(data)
         numbers = data.features.numbers
         spreads = np.sqrt(np.einsum("ij,ij->i", numbers, numbers) / data.rows)
         predictor = options.unfitted(data, run, np.where(spreads > 0, spreads, 1))
+        predictor.require_small()
+        # The clock starts here, since the first network of a process has just loaded seconds' worth of torch.
+        started = time.monotonic() - data.seconds_spent
         torch.manual_seed(run.seed)
-        network = _built_if_small_enough(predictor.build, MAX_PARAMETERS).to(run.device)
+        network = predictor.build().to(run.device)
         inputs = Inputs(data.features, predictor.spreads, run.device)
         loss = options.prepare(network, predictor, inputs, data, run)
         course = Trainer(network, loss, inputs, recipe, run).train(rows, held, started)
@@ -151,11 +162,3 @@ def in_given_order(rows: Array, parts: list[tuple[Array, Array]]) -> Array:
 
 def row_weights(data: Training, run: Run) -> Tensor:
     return run.tensor(data.shares * data.rows).float()
-
-
-def _built_if_small_enough(build: Callable[[], nn.Module], most: int) -> nn.Module:
-    with torch.device("meta"):
-        outline = build()
-    if (size := sum(each.numel() for each in (*outline.parameters(), *outline.buffers()))) > most:
-        raise TooLarge(f"The network would have {size:,} weights, and may have {most:,}; make it smaller.")
-    return build()

@@ -121,6 +121,7 @@ class Trainer:
             progress = self._progress()
             loss = self._step(rows, progress)
             total += loss
+            self._report(progress)
             course.first_loss = float(loss) if course.first_loss is None else course.first_loss
             last = count == len(batches) or progress >= 1
             if last or course.step % _STEPS_BETWEEN_AVERAGES == 0:
@@ -133,7 +134,6 @@ class Trainer:
                 if last:
                     return mean
                 self._checkpoint()
-            self._report(progress)
         return None
 
     def _step(self, rows: Rows, progress: float) -> Tensor:
