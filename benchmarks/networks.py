@@ -75,7 +75,7 @@ def time_to_score(make_table, request, peer_name, peer):
     with service() as running:
         dataset, _ = running.upload(train)
         running.fit("warm", X=[[0], [1]], y=[0, 1], estimator={"kind": "mlp", "epochs": 1})
-        for epochs in (1, 2, 3, 4, 6, 8, 12, 16, 24):
+        for epochs in (1, 2, 3, 4, 5, 6, 7, 8, 12, 16):
             estimator = request["estimator"] | {"epochs": epochs}
             seconds, _ = best_of(
                 partial(running.fit, "timed", **request | {"dataset": dataset, "target": "y", "estimator": estimator}),

@@ -14,10 +14,8 @@ from fitserve.errors import InvalidValue, quoted
 
 Order = Literal["dmy", "mdy", "ymd"]
 
-_MONTHS = pa.array(
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], pa.large_string()
-)
-_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _PART, _GAP = rf"\d{{1,4}}|{_NAME}", r"(?:st|nd|rd|th)?(?:[-/., 年月]|[.,] | ?[-/] ?)"
 _PATTERN = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>{_PART}){_GAP}(?P<b>{_PART})(?:{_GAP}(?P<c>\d{{1,4}}))?日?"
@@ -80,7 +78,7 @@ def read_dates(levels: Levels) -> DateReading:
     lowered = pc.replace_substring_regex(
         pc.utf8_lower(pc.utf8_trim_whitespace(texts)), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"
     )
-    found = pc.extract_regex(lowered, _PATTERN)
+    found, months = pc.extract_regex(lowered, _PATTERN), pa.array(_MONTHS, texts.type)
 
     def text(field: str) -> pa.Array:
         return pc.struct_field(found, field).fill_null("")
@@ -93,7 +91,7 @@ def read_dates(levels: Levels) -> DateReading:
         return pc.equal(text(field), value).to_numpy(zero_copy_only=False)
 
     names = [
-        pc.index_in(pc.utf8_slice_codeunits(text(field), 0, 3), _MONTHS).fill_null(-1).to_numpy() + 1 for field in "ab"
+        pc.index_in(pc.utf8_slice_codeunits(text(field), 0, 3), months).fill_null(-1).to_numpy() + 1 for field in "ab"
     ]
     parts = np.array(
         [np.where(names[0], names[0], number("a")), np.where(names[1], names[1], number("b")), number("c")]

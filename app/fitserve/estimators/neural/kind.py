@@ -98,6 +98,9 @@ class NeuralKind(NeuralOptions):
     def finish(self, network: Any, predictor: Any, data: Training, run: Run) -> None:
         """Whatever is to be set after training."""
 
+    def habits_for(self, rows: int) -> Habits:
+        return self.habits
+
     def resolved(self, data: Training) -> Self:
         """With the kind's own options filled in."""
         return self
@@ -144,7 +147,7 @@ class NeuralKind(NeuralOptions):
         return np.flatnonzero(~held), np.flatnonzero(held)
 
     def _recipe(self, rows: int) -> Recipe:
-        habits, sgd = self.habits, self.optimizer == "sgd"
+        habits, sgd = self.habits_for(rows), self.optimizer == "sgd"
         batch_size = self.batch_size or min(habits.batch_size, max(rows // 8, 8))
         epochs = self.epochs or int(np.clip(habits.steps // math.ceil(rows / batch_size), *habits.epochs))
         decay = (5e-4 if sgd else habits.weight_decay) if self.weight_decay is None else self.weight_decay

@@ -1,5 +1,6 @@
 """The seq2seq kind."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
@@ -79,6 +80,12 @@ class Seq2seq(NeuralKind):
         if self.architecture == "transformer" and self.hidden % self.heads:
             raise ValueError("hidden must be a multiple of heads")
         return self
+
+    def habits_for(self, rows: int) -> Habits:
+        """Alignment takes some hundreds of steps to find, so a small table gets smaller batches, at a rate to match."""
+        usual = self.habits
+        size = min(max(rows // 160, 16), usual.batch_size)
+        return replace(usual, batch_size=size, learning_rate=usual.learning_rate * (size / usual.batch_size) ** 0.5)
 
     def resolved(self, data: Training) -> Self:
         if len(data.schema.sequences) != 1 or len(data.schema.encoders) != 1:
