@@ -1,10 +1,16 @@
-"""A real worker, in which a fit's seed chooses a fault: 101 dies, 102 hangs, 103 dies once in mid-write."""
+"""A real worker, in which a fit's seed chooses a fault: 101 dies, 102 hangs, 103 dies once in mid-write.
+
+With --device=cuda it pretends to have a GPU.
+"""
 
 import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from fitserve.cli import app
 from fitserve.jobs import runner
@@ -26,7 +32,7 @@ def die_in_mid_write(*arguments):
 
 
 def faulty(table, spec, run):
-    times = note(spec.seed)
+    times, run = note(spec.seed), replace(run, device=torch.device("cpu"))
     if spec.seed == 101:
         os.kill(os.getpid(), signal.SIGKILL)
     if spec.seed == 102:
@@ -36,4 +42,5 @@ def faulty(table, spec, run):
 
 
 runner.train_best = faulty
+torch.cuda.is_available = lambda: "--device=cuda" in sys.argv
 app(["worker", *sys.argv[1:]])

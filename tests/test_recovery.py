@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from postgres import Postgres, needs_postgres
-from serving import LINE, ROOT, Server, environment, eventually, problem
+from serving import ENDLESS, LINE, ROOT, Server, environment, eventually, problem
 
 
 class Cluster:
@@ -20,11 +20,11 @@ class Cluster:
         self.settings = {"queue_url": database.url} if database else {}
         self.api = Server(folder / "models", workers=0, **self.settings).__enter__()
 
-    def have_workers(self, count, **settings):
+    def have_workers(self, count, *flags, **settings):
         self.workers = [worker for worker in self.workers if worker.poll() is None]
         env = environment(models=self.folder / "models", **self.settings | settings)
         self.workers += [
-            subprocess.Popen([sys.executable, ROOT / "tests/faulty_worker.py"], env=env)
+            subprocess.Popen([sys.executable, ROOT / "tests/faulty_worker.py", *flags], env=env)
             for _ in range(count - len(self.workers))
         ]
 
@@ -106,6 +106,21 @@ def test_cancel_and_the_time_limit_stop_a_hung_fit_and_sigterm_hands_one_back(cl
     cluster.workers[0].terminate()
     assert cluster.workers[0].wait(10) == 0 and cluster.api.job(handed)["status"] == "queued"
     cluster.api.ok("POST", f"/v1/jobs/{handed}/cancel")
+
+
+def test_cuda_jobs_wait_for_the_gpu_worker_which_takes_others_when_idle(cluster):
+    if cluster.database is not None:
+        pytest.skip("once is enough")
+    cluster.kill_workers()
+    cluster.have_workers(1, "--device=cuda")
+    assert cluster.api.fit("any")["version"] == 1
+    long = cluster.api.start("long", ENDLESS | {"device": "cuda"})
+    eventually(lambda: "objective" in (cluster.api.job(long)["progress"] or {}))
+    waiting, other = cluster.api.start("gpu", LINE | {"device": "cuda"}), cluster.api.start("any", LINE)
+    assert cluster.api.job(other, wait=1)["status"] == "queued"
+    assert cluster.ended(other, 2)["status"] == "succeeded" and cluster.api.job(waiting, wait=1)["status"] == "queued"
+    cluster.api.ok("POST", f"/v1/jobs/{long}/cancel")
+    assert cluster.api.job(waiting, wait=10)["status"] == "succeeded"
 
 
 def test_predict_answers_through_an_outage_and_jobs_go_on_after_it(cluster):

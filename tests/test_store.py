@@ -4,13 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from itertools import count
 
+import numpy as np
 import pytest
 
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.store import model_files
 from fitserve.store.files import Layout
 from fitserve.store.models import ModelStore
-from fitting import fit, measured
+from fitserve.store.tables import TableStore
+from fitting import fit, measured, table_of
 
 
 @pytest.fixture
@@ -80,3 +82,12 @@ def test_an_io_error_at_any_step_leaves_a_whole_model_or_none(store, monkeypatch
     version = publish(store, "a")
     assert [key.version for key in store.keys("m")] == [version]
     assert store.load(store.resolve("m"))[0].target.name == "y"
+
+
+def test_a_checkpoint_outlives_its_worker_and_goes_with_the_job(tmp_path):
+    tables = TableStore(Layout(tmp_path))
+    held = tables.add_input({"table": table_of({"x": [1]})})
+    tables.checkpoints(held).save({"step": np.array(7.0)})
+    assert TableStore(Layout(tmp_path)).checkpoints(held).load() == {"step": 7}
+    tables.delete_input(held)
+    assert tables.checkpoints(held).load() == {}

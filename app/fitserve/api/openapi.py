@@ -19,6 +19,13 @@ _REF = "#/components/schemas/{name}"
 FILE = {"schema": {"type": "string", "format": "binary"}}
 # In this order the examples all succeed.
 _SECTIONS = ("models", "aliases", "datasets", "evaluations", "jobs", "open inference protocol", "health", "clean up")
+_FILE_PARAMETERS = [
+    {"name": name, "in": "query", "required": False, "description": about, "schema": {"type": "string"}}
+    for name, about in {
+        "decimal": "CSV: point or comma, where its values cannot show it.",
+        "sheet": "xlsx: which sheet.",
+    }.items()
+]
 _replies: list[Any] = [Problem]
 _bodies: list[type[BaseModel]] = []
 
@@ -77,7 +84,7 @@ def takes(body: type[BaseModel], sample: dict[str, Any]) -> dict[str, Any]:
     files = {media_types[0]: FILE for name, media_types in MEDIA_TYPES.items() if name != "json"}
     declared = takes_json(body, sample)
     declared["requestBody"]["content"] |= {"multipart/form-data": form} | files
-    return declared
+    return declared | {"parameters": _FILE_PARAMETERS}
 
 
 def _form_fields(body: type[BaseModel]) -> dict[str, Any]:
@@ -107,4 +114,13 @@ def schema_of(app: FastAPI) -> dict[str, Any]:
     for operation in (operation for path in schema["paths"].values() for operation in path.values()):
         operation["responses"].pop("422", None)
         operation["responses"]["default"] = {"description": "A problem", "content": problem}
+    _give_arrays_items(schema["components"])
     return schema
+
+
+def _give_arrays_items(node: Any) -> None:
+    """A list of anything needs no `items` by the standard, but client generators refuse it."""
+    if isinstance(node, dict) and node.get("type") == "array" and "prefixItems" not in node:
+        node.setdefault("items", {})
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _give_arrays_items(child)

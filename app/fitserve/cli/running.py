@@ -57,7 +57,7 @@ def worker(
 
 @commands.command("secrets")
 def make_secrets(folder: Path) -> None:
-    """Write an API key and a database password into a folder, unless it has them."""
+    """Make an API key and a database password, once."""
     folder.mkdir(parents=True, exist_ok=True)
     for path in (folder / "api_key", folder / "queue_password"):
         if not path.exists() or not path.stat().st_size:

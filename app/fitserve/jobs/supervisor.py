@@ -12,6 +12,7 @@ from fitserve.errors import Failure, Unavailable
 from fitserve.jobs.job import PROGRESS, Order, Outcome
 from fitserve.jobs.queue import JobQueue
 from fitserve.jobs.runner import Runner, outcome_of
+from fitserve.jobs.tuning import yield_to_predictions
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class _Abandoned(BaseException):
 class Supervisor:
     def __init__(self, runner: Runner, queue: JobQueue, worker: str) -> None:
         self._runner, self._queue, self._worker = runner, queue, worker
-        self._thread, self.turn = ThreadPoolExecutor(1), threading.Lock()
+        self._thread, self.turn = ThreadPoolExecutor(1, initializer=yield_to_predictions), threading.Lock()
         self.stuck = False  # The thread would not stop, so only a new process can take another job.
 
     def run(self, job_id: str, order: Order) -> Outcome:

@@ -50,7 +50,7 @@ class FitSpec(Strict):
     exposure: str | None = Field(None, description="A column whose log is added to the linear predictor.")
     interactions: list[Annotated[list[str], Field(min_length=2, max_length=5)]] = Field([], max_length=1000)
     positive: Label | None = Field(None, description="The event class of a two-class target.")
-    estimator: AnyEstimator = Auto()
+    estimator: AnyEstimator = Field(default_factory=Auto)
     tune: Tune | None = None
     promote: Promote | None = None
     validation: float | None = Field(None, ge=0, le=0.9, description="The share of rows held out for metrics.")

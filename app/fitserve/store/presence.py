@@ -14,6 +14,8 @@ class Presence:
     def enter(self, worker: str) -> None:
         self._held = FileLock(self._folder / worker, thread_local=False)
         self._held.acquire()
+        if not (self._folder / worker).exists():  # It was taken for dead between making its file and locking it.
+            self.enter(worker)
 
     def alive(self) -> list[str]:
         known = self._known()

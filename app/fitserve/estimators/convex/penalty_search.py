@@ -43,6 +43,7 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
     """Weakens the penalty tenfold at a time, each fit starting from the last, then refines around the best."""
     f = problem.objective
     curvature = float(f.loss.curvature(f.at(problem.start).state).diagonal().mean(0) @ f.design.weights)
+    curvature = max(curvature, 1e-200)  # An offset can leave the start with none.
     sizes = f.design.moments if options.standardize else f.design.moments * f.design.scales.square()
     sizes = sizes[problem.structure.intercept :]
     strongest = 10 * curvature * (float(sizes.max()) if len(sizes) else 1.0)
