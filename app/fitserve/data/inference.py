@@ -18,6 +18,7 @@ from fitserve.data.types import TypeName
 from fitserve.data.words import rough_words
 from fitserve.errors import Notice, quoted
 
+_FLOAT = pa.float64()
 _SAMPLE = 500
 _FEW_WHOLE_NUMBERS = 12
 _IDENTIFIER_NAME = re.compile(
@@ -48,6 +49,8 @@ class Typed:
 
 
 def infer(column: Column) -> Typed:
+    if column.cells.type == _FLOAT:  # By far the commonest in a wide table.
+        return Typed(column, "number")
     if pa.types.is_boolean(column.cells.type):
         return Typed(column, "category")
     if nested := nested_type(column):

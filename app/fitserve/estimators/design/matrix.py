@@ -126,7 +126,7 @@ class Design:
     @cached_property
     def sample(self) -> tuple[Tensor, "Design"] | None:
         """Enough rows to estimate the Gram matrix within a tenth or so, if that is far from all of them."""
-        size = max(200 * self.width, 15_000)
+        size = max(min(200 * self.width, 50 * self.width + 30_000), 15_000)
         if self.rows < 3 * size:
             return None
         stride = self.rows // size
