@@ -42,6 +42,8 @@ def compare(make_table, request, candidates, same=same_predictions, probe_rows=2
         ours = np.array(reply.get("probabilities") or reply["predictions"])
         times = {}
         for name, peer in candidates.items():
+            if name == "skglm":  # Its first call compiles it.
+                peer(path, 1e-3)
             # A peer gets the loosest tolerance that reaches the same answer.
             for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8):
                 taken, predict = best_of(partial(peer, path, tol), runs=1)

@@ -39,10 +39,8 @@ class Front:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
         started, path, method, headers = perf_counter(), scope["path"], scope["method"], dict(scope["headers"])
-        request_id = headers.get(b"x-request-id")
-        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
-            request_id = b"%b-%x" % (self._prefix, next(self._numbers))
-        tag, route, status, metrics = [(b"x-request-id", request_id)], None, 200, self._metrics
+        given, route, status, metrics = headers.get(b"x-request-id"), None, 200, self._metrics
+        tag = [(b"x-request-id", given)] if given is not None and _REQUEST_ID.fullmatch(given) else []
         if method == "POST":
             route = (
                 _PREDICT
@@ -66,11 +64,13 @@ class Front:
             elif route is _INFER:
                 await inference_protocol.infer(self._context, path, headers, tag, receive, send)
             else:
+                tag = tag or self._new_tag()
                 status = await _tagged(self._routes, tag, scope, receive, send)
         except ClientDisconnect:
             status = 499
         except Exception as error:
-            response = problem_response(failure_of(error, request_id.decode()), path)
+            tag = tag or self._new_tag()
+            response = problem_response(failure_of(error, tag[0][1].decode()), path)
             status = await _tagged(response, tag, scope, receive, send)
         finally:
             metrics.in_flight -= 1
@@ -85,8 +85,15 @@ class Front:
             route is None and method != "GET"
         ):  # A line for each prediction would halve the throughput.
             fields = dict(zip(("method", "route", "status"), labels, strict=True))
-            log.info("Answered", extra=fields | {"request_id": request_id.decode(), "seconds": round(seconds, 4)})
+            log.info(
+                "Answered",
+                extra=fields | {"request_id": (tag or self._new_tag())[0][1].decode(), "seconds": round(seconds, 4)},
+            )
         return None
+
+    def _new_tag(self) -> Headers:
+        """A request id. A prediction that succeeds is in no log, so it gets none."""
+        return [(b"x-request-id", b"%b-%x" % (self._prefix, next(self._numbers)))]
 
 
 async def _tagged(app: ASGIApp, tag: Headers, scope: Scope, receive: Receive, send: Send) -> int:

@@ -43,6 +43,7 @@ def serve(settings: Settings) -> None:
             timeout_graceful_shutdown=5,
         )
         gc.freeze()  # Collections need not walk the libraries again.
+        gc.set_threshold(20_000)
         # uvicorn raises a signal again once it has stopped, and SIGTERM's default would skip the clean-up.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):

@@ -8,6 +8,7 @@ import struct
 from enum import Enum
 from functools import lru_cache
 from itertools import starmap
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -97,9 +98,12 @@ def clean_json_for(schema: Schema) -> CleanJson | None:
         return None
 
 
-def decode_matrix(body: bytes, layout: Layout) -> Array | None:
-    """For a process that does not hold the model."""
-    return _decoder(layout).matrix(body)
+def save_matrix(body: bytes, layout: Layout, path: Path) -> bool:
+    """For a process that does not hold the model. False if the request is not clean."""
+    if (matrix := _decoder(layout).matrix(body)) is not None:
+        with path.open("wb") as file:
+            np.save(file, matrix)
+    return matrix is not None
 
 
 _decoder = lru_cache(maxsize=32)(Decoder)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from fitserve.data.clean_json import decode_matrix
-from fitserve.data.readers.body import on_content
+from fitserve.data.arrays import Array
+from fitserve.data.clean_json import CleanJson, save_matrix
+from fitserve.data.readers.body import Body, on_content
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
 from fitserve.data.writers import TableFormat, write_table
@@ -40,25 +42,40 @@ async def predict(context: Context, ref: str, upload: Upload, query: dict[str, A
     model = await context.cache.get(key)
     body, clean = upload.body, model.clean_json
     if clean is not None and upload.format == "json" and not query:
-        if small := body.path is None:
-            matrix = clean.decoder.matrix(body.content())
-        else:
-            context.limits.require_object_bytes(body.size)
-            matrix = await context.side_process.run(on_content, decode_matrix, body.path, clean.layout)
-        if matrix is not None:
+        if body.path is not None:
+            outputs = await _large_clean_outputs(context, model, clean, body)
+        elif (matrix := clean.decoder.matrix(body.content())) is not None:
             context.limits.require_shape(matrix.shape[1], len(matrix))
             features = clean.features(matrix)
-            if model.predictor.slow:
-                return Prediction(key, model, Answers(await context.batcher.outputs(model, features)), [])
-            outputs = model.outputs(features) if small else await asyncio.to_thread(model.outputs, features)
+            outputs = (
+                await context.batcher.outputs(model, features) if model.predictor.slow else model.outputs(features)
+            )
+        else:
+            outputs = None
+        if outputs is not None:
             return Prediction(key, model, Answers(outputs), [])
     fields, table = await read_table(context, upload, query)
-    return await predict_table(
+    return await _predict_table(
         context, key, model, table, validated(PredictOptions, fields) if fields else NO_OPTIONS, body.size
     )
 
 
-async def predict_table(
+async def _large_clean_outputs(context: Context, model: Model, clean: CleanJson, body: Body) -> Array | None:
+    """The matrix comes back through a file, since taking it from a pipe would hold the GIL."""
+
+    def outputs() -> Array:
+        matrix = np.load(path)
+        path.unlink()
+        context.limits.require_shape(matrix.shape[1], len(matrix))
+        return model.outputs(clean.features(matrix))
+
+    context.limits.require_object_bytes(body.size)
+    with context.layout.scratch() as path:
+        saved = await context.side_process.run(on_content, save_matrix, body.path, clean.layout, path)
+        return await asyncio.to_thread(outputs) if saved else None
+
+
+async def _predict_table(
     context: Context, key: Key, model: Model, table: Table, options: PredictOptions, size: int
 ) -> Prediction:
     """`size` is of the request, in bytes."""

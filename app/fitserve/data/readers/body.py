@@ -2,7 +2,9 @@
 
 import io
 import mmap
+import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any, TypeVar
@@ -10,12 +12,13 @@ from typing import IO, Any, TypeVar
 Result = TypeVar("Result")
 
 _MOST_IN_MEMORY = 2**20
+_CLOSER = ThreadPoolExecutor(1)
 
 
 class Body:
     """The file is deleted along with this object."""
 
-    __slots__ = ("_file", "_folder", "_held", "size")
+    __slots__ = ("__weakref__", "_file", "_folder", "_held", "size")
 
     def __init__(self, folder: Path | None, start: bytes = b"") -> None:
         self._folder, self._held, self.size = folder, start, len(start)
@@ -33,6 +36,8 @@ class Body:
             return
         if self._file is None:
             self._file = NamedTemporaryFile(dir=self._folder)  # noqa: SIM115
+            # Freeing a large file takes a while, and the last user of this may be the event loop.
+            weakref.finalize(self, _CLOSER.submit, self._file.close).atexit = False
             part, self._held = self._held + part, b""
         self._file.write(part)
         self._file.flush()
