@@ -86,7 +86,7 @@ def time_to_score(make_table, request, peer_name, peer):
                     f"{seconds:.1f} s",
                     f"{taken:.1f} s, {peer_name}",
                     taken / seconds,
-                    f"{reached:.3f} after {epochs} epochs, against {goal:.3f}",
+                    f"{reached:.3f} at epoch {epochs}, against {goal:.3f}",
                 )
     return Result("", f"{taken:.1f} s, {peer_name}", None, f"only {reached:.3f}, against {goal:.3f}")
 
