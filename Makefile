@@ -18,7 +18,7 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/hadolint Dockerfile
 
 # The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
-bench: .venv/.bench .venv/mlserver
+bench: .venv/.test .venv/.bench .venv/mlserver
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py '$(ONLY)'
 
 .venv/.service: pyproject.toml constraints.txt

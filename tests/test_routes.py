@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from serving import CSV, LINE, PENGUINS, eventually, problem
+from serving import CSV, LINE, PENGUINS, Server, eventually, problem
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
 
@@ -111,6 +111,18 @@ def test_jobs_queue_show_progress_and_cancel(server, name):
     assert re.search(
         r'fitserve_requests_total\{method="POST",route="/v1/jobs/\{id\}/cancel",status="200"\} [1-9]', scraped
     )
+
+
+def test_the_predict_key_cannot_read_a_dataset(server, name):
+    server.fit(name)
+    body = {"dataset": server.ok("POST", "/v1/datasets", json={"columns": LINE["columns"]})["id"], "keep": ["y"]}
+    with Server(server.store, workers=0, predict_key="some") as guarded:
+        guarded.http.headers["Authorization"] = "Bearer some"
+        assert guarded.predict(name, rows=[{"x": 1}])["predictions"] == pytest.approx([3])
+        for accept in ("application/json", "text/csv"):
+            problem(
+                guarded.http.post(f"/v1/models/{name}/predict", json=body, headers={"Accept": accept}), 403, "forbidden"
+            )
 
 
 def test_an_idempotency_key_gives_the_same_job(server, name):

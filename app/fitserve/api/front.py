@@ -51,12 +51,13 @@ class Front:
             )
         metrics.in_flight += 1
         try:
-            self._guard.admit(method, path, headers, route is not None)
+            trusted = self._guard.admit(method, path, headers, route is not None)
             if metrics.in_flight > self._most_in_flight and not path.startswith("/health/"):
                 raise QueueFull(f"{self._most_in_flight:,} requests are being answered already; try again shortly.")
             if route is _PREDICT:
                 ref = path[len(_MODELS) : -len("/predict")]
                 upload, query = await receive_upload(headers, scope["query_string"], receive, self._context)
+                upload.may_name_dataset = trusted
                 if b"accept" in headers and (form := table_format(headers[b"accept"])):
                     await send_table(*await predict_to_file(self._context, ref, upload, query, form), form, tag, send)
                 else:

@@ -23,24 +23,26 @@ class Guard:
     def __init__(self, settings: Settings) -> None:
         self._full, self._predict = (key.encode() if key else None for key in settings.read_keys())
 
-    def admit(self, method: str, path: str, headers: dict[bytes, bytes], predicts: bool) -> None:
+    def admit(self, method: str, path: str, headers: dict[bytes, bytes], predicts: bool) -> bool:
+        """Whether the caller may do more than predict."""
         if self._full is None and self._predict is None:
             if not _is_local(headers.get(b"host", b"localhost"), headers.get(b"origin")):
                 raise Forbidden(
                     "With no key set, fitserve answers only as localhost; set FITSERVE_API_KEY to serve others."
                 )
-            return
+            return True
         if path.startswith(_OPEN):
-            return
+            return True
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         # A browser asks for Basic credentials and then adds them to any site's requests, so those may only read.
         given = given.strip() if scheme.lower() == b"bearer" else _password(given) if method == "GET" else b""
         if self._full is not None and hmac.compare_digest(given, self._full):
-            return
+            return True
         if self._predict is None or not hmac.compare_digest(given, self._predict):
             raise Unauthorized("Send a valid key as Authorization: Bearer <key>.")
         if not predicts:
             raise Forbidden("This key may only predict; use FITSERVE_API_KEY.")
+        return False
 
 
 def _password(credentials: bytes) -> bytes:

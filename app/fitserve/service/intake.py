@@ -9,7 +9,7 @@ from fitserve.data.readers.json import read_json, read_json_lines
 from fitserve.data.readers.upload import Upload, read_file
 from fitserve.data.readers.workbook import read_workbook
 from fitserve.data.table import Table
-from fitserve.errors import InvalidRequest, UnreadableData, quoted
+from fitserve.errors import Forbidden, InvalidRequest, UnreadableData, quoted
 from fitserve.service.context import Context
 
 Result = TypeVar("Result")
@@ -30,6 +30,8 @@ async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -
         raise InvalidRequest(f"{quoted(min(both))} is in both the body and the query string; give it once.")
     fields |= query
     dataset = fields.pop("dataset", None)
+    if dataset is not None and not upload.may_name_dataset:  # keep, warnings and errors would show its cells.
+        raise Forbidden("This key may not read stored datasets; send the rows, or use FITSERVE_API_KEY.")
     if (table is None) == (dataset is None) or not isinstance(dataset, str | None):
         raise InvalidRequest(
             "Send exactly one of rows, columns, X (with y), the id of a dataset, or a file as the body."

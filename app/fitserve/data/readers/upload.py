@@ -65,6 +65,7 @@ class Upload:
     charset: str | None = None
     decimal: Decimal | None = None
     sheet: str | None = None
+    may_name_dataset: bool = True
 
 
 def format_of(media_type: str, file_name: str, body: Body) -> Format:
