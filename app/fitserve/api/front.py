@@ -39,16 +39,9 @@ class Front:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
         started, path, method, headers = perf_counter(), scope["path"], scope["method"], dict(scope["headers"])
-        given, route, status, metrics = headers.get(b"x-request-id"), None, 200, self._metrics
+        given, status, metrics = headers.get(b"x-request-id"), 200, self._metrics
+        route = _direct_route(path) if method == "POST" else None
         tag = [(b"x-request-id", given)] if given is not None and _REQUEST_ID.fullmatch(given) else []
-        if method == "POST":
-            route = (
-                _PREDICT
-                if path.endswith("/predict") and path.startswith(_MODELS)
-                else _INFER
-                if inference_protocol.is_infer(path)
-                else None
-            )
         metrics.in_flight += 1
         try:
             trusted = self._guard.admit(method, path, headers, route is not None)
@@ -82,9 +75,8 @@ class Front:
             status,
         )
         metrics.record(labels, seconds)
-        if status >= 400 or (
-            route is None and method != "GET"
-        ):  # A line for each prediction would halve the throughput.
+        # A line for each prediction would halve the throughput.
+        if status >= 400 or (route is None and method != "GET"):
             fields = dict(zip(("method", "route", "status"), labels, strict=True))
             log.info(
                 "Answered",
@@ -95,6 +87,13 @@ class Front:
     def _new_tag(self) -> Headers:
         """A request id. A prediction that succeeds is in no log, so it gets none."""
         return [(b"x-request-id", b"%b-%x" % (self._prefix, next(self._numbers)))]
+
+
+def _direct_route(path: str) -> str | None:
+    """The route's template, for a POST that is answered without FastAPI."""
+    if path.endswith("/predict") and path.startswith(_MODELS):
+        return _PREDICT
+    return _INFER if inference_protocol.is_infer(path) else None
 
 
 async def _tagged(app: ASGIApp, tag: Headers, scope: Scope, receive: Receive, send: Send) -> int:
