@@ -29,16 +29,18 @@ class Entry:
         self.error: DomainError | None = None
 
     def mean(self, metric: str) -> float | None:
-        return None if self.error or not self.folds else summarised(self.folds)[metric]["mean"]
+        return self._summary(metric)["mean"]
+
+    def _summary(self, metric: str) -> dict[str, float | None]:
+        return summarised(self.folds)[metric] if self.folds and not self.error else {"mean": None, "std": None}
 
     def row(self, metric: str) -> dict[str, Any]:
         options = {"kind": self.estimator.kind} | self.estimator.model_dump(mode="json", exclude_unset=True)
-        found = summarised(self.folds)[metric] if self.folds and not self.error else {"mean": None, "std": None}
         failure = {"error": self.error.detail} if self.error else {}
         return {
             "estimator": options,
             "metric": metric,
-            **found,
+            **self._summary(metric),
             "folds": len(self.folds),
             "seconds": self.seconds,
         } | failure

@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from itertools import count
 
 from dbos import DBOS
 
@@ -22,7 +23,7 @@ _GRACE_SECONDS = 600  # Between storing a job's input and queueing the job.
 def keep_up(layout: Layout, queue: JobQueue, keep_days: float) -> None:
     """Runs for as long as the process does."""
     presence, tables = Presence(layout), TableStore(layout)
-    for look in range(2**62):
+    for look in count():
         try:
             with suppress(Unavailable):
                 for worker in presence.dead(queue.busy_workers()):
