@@ -1,30 +1,19 @@
-"""A real server to time, and the shape of a result."""
+"""A real server to time, and ways to time it."""
 
-import io
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 import psutil
-import pyarrow.parquet as pq
 
-PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
-
-
-@dataclass
-class Result:
-    ours: str
-    peer: str
-    ratio: float | None
-    notes: str = ""
+from formats import PARQUET, written
 
 
 def free_port():
@@ -60,59 +49,57 @@ class Service:
 
     def upload(self, table):
         """The dataset's id, and the same table as a Parquet file for the peers."""
-        path = self.folder / "table.parquet"
-        pq.write_table(table, path)
-        return self.post("/v1/datasets", content=path.read_bytes(), headers=PARQUET)["id"], path
+        path = self.folder / f"{table.num_rows}.parquet"
+        path.write_bytes(content := written(table, PARQUET))
+        return self.post("/v1/datasets", content=content, headers={"Content-Type": PARQUET})["id"], path
 
     def fit(self, name, **body):
         return self.post(f"/v1/models/{name}/fit?wait=1800", json=body)["result"]
-
-    def predict(self, name, table):
-        return self.post(f"/v1/models/{name}/predict", content=parquet_bytes(table), headers=PARQUET)
-
-    def worker(self):
-        return next(child for child in self.process.children() if "worker" in child.cmdline())
 
 
 @contextmanager
 def service(env=None, key=""):
     """Warmed by one small fit, as a server that has been up for a while is."""
-    port = free_port()
+    port, env = free_port(), os.environ | {"FITSERVE_API_KEY": key} | (env or {})
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "fitserve", "serve", f"--port={port}", f"--models={folder}/models"]
-        with listening(command, port, "/health/ready", os.environ | {"FITSERVE_API_KEY": key} | (env or {})) as (
-            http,
-            process,
-        ):
+        with listening(command, port, "/health/ready", env) as (http, process):
             http.headers.update({"Authorization": f"Bearer {key}"} if key else {})
             running = Service(http, process, Path(folder))
             running.fit("warm", X=[[index % 7, index % 3] for index in range(40)], y=[0, 1] * 20)
             yield running
 
 
-def parquet_bytes(table):
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer)
-    return buffer.getvalue()
+def clocked(work):
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
 
 
-def best_of(work, runs=3):
-    """The shortest time, and the last result. Slow work runs once."""
-    times = []
-    while len(times) < runs and sum(times) < 8:
-        time.sleep(0.3)  # Lets the last run's BLAS threads stop spinning.
-        started = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - started)
+def best_of(work, clock=clocked):
+    """The shortest time of the runs that fit in two seconds, at most 20, and the last result."""
+    times, end = [], time.monotonic() + 2
+    while not times or (len(times) < 20 and time.monotonic() < end):
+        time.sleep(0.15 if not times or times[-1] > 0.03 else 0)  # Lets the last run's BLAS threads stop spinning.
+        seconds, result = clock(work)
+        times.append(seconds)
     return min(times), result
 
 
-def peak_growth(process, work):
-    """How many bytes of resident memory the process gains at most, mapped files included."""
-    idle = peak = process.memory_info().rss
-    running = threading.Thread(target=work)
-    running.start()
-    while running.is_alive():
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.003)
-    return peak - idle
+class Memory:
+    """How far the resident memory of a process and its children has risen at most, mapped files included."""
+
+    def __init__(self, process):
+        self._process, self._before = process, {}
+        for each in self._family():
+            Path(f"/proc/{each.pid}/clear_refs").write_text("5")  # Resets the peak.
+            self._before[each.pid] = each.memory_info().rss
+
+    def rise(self):
+        """In bytes."""
+        statuses = {each.pid: Path(f"/proc/{each.pid}/status").read_text() for each in self._family()}
+        peaks = {pid: int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 for pid, status in statuses.items()}
+        return sum(max(peak - self._before.get(pid, 0), 0) for pid, peak in peaks.items())
+
+    def _family(self):
+        return [self._process, *self._process.children(recursive=True)]

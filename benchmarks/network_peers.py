@@ -1,25 +1,25 @@
 """The usual tutorial code: a DataLoader, Adam at its default rate, and a fixed number of epochs."""
 
+import base64
+import io
+
 import numpy as np
 import torch
+from PIL import Image
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torch.utils.data import DataLoader
 
-from fit_peers import one_hot
+from peers import on_design
 
 START, END = 1, 2
 
+scikit_mlp = on_design(lambda _: MLPClassifier(early_stopping=True, random_state=0))
 
-def scikit_mlp(train):
-    frame = train.to_pandas()
-    y, names = frame.pop("y"), [[name for name in frame if name[0] == letter] for letter in "cx"]
-    model = make_pipeline(
-        one_hot(*names, None, sparse_threshold=0), MLPClassifier(early_stopping=True, random_state=0)
-    ).fit(frame, y)
-    return lambda test: model.predict(test.to_pandas())
+
+def in_batches(predict):
+    return lambda test: np.concatenate([predict(part) for part in test.to_batches(256)])
 
 
 def loop(network, rows, collate, loss, epochs, batch_size=64):
@@ -32,7 +32,7 @@ def loop(network, rows, collate, loss, epochs, batch_size=64):
     network.eval().requires_grad_(False)
 
 
-def lenet(train, decode):
+def lenet(train, _):
     def block(inputs, outputs, padding):
         return (
             nn.Conv2d(inputs, outputs, 5, padding=padding, bias=False),
@@ -42,13 +42,14 @@ def lenet(train, decode):
         )
 
     def pixels(table):
-        return torch.tensor(np.array([decode(cell) for cell in table["image"].to_pylist()]))[:, None] / 255
+        files = (io.BytesIO(base64.b64decode(cell)) for cell in table["image"].to_pylist())
+        return torch.tensor(np.array([np.asarray(Image.open(file)) for file in files]))[:, None] / 255
 
     dense = nn.Flatten(), nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)
     network = nn.Sequential(*block(1, 6, 2), *block(6, 16, 0), *dense)
     rows = list(zip(pixels(train), train["y"].to_pylist(), strict=True))
     loop(network, rows, None, lambda x, y: nn.functional.cross_entropy(network(x), y), epochs=15)
-    return lambda test: network(pixels(test)).argmax(1).numpy()
+    return in_batches(lambda test: network(pixels(test)).softmax(1).numpy())
 
 
 def numbering(texts):
@@ -62,7 +63,7 @@ def padded(rows):
     return pad_sequence(list(rows), batch_first=True)
 
 
-def lstm(train):
+def lstm(train, _):
     words, ids = numbering(train["text"].to_pylist())
     parts = nn.ModuleList(
         [
@@ -83,10 +84,10 @@ def lstm(train):
 
     rows = list(zip(map(ids, train["text"].to_pylist()), train["y"].to_pylist(), strict=True))
     loop(parts, rows, collate, lambda x, y: nn.functional.cross_entropy(forward(x), y), epochs=5)
-    return lambda test: forward(padded(map(ids, test["text"].to_pylist()))).argmax(1).numpy()
+    return in_batches(lambda test: forward(padded(map(ids, test["text"].to_pylist()))).softmax(1).numpy())
 
 
-def transformer(train):
+def transformer(train, _):
     words, ids = numbering(train["s"].to_pylist() + train["y"].to_pylist())
     core = nn.Transformer(192, 4, 3, 3, 576, 0.1, batch_first=True, norm_first=True)
     parts = nn.ModuleList(
@@ -103,6 +104,8 @@ def transformer(train):
         written, names = torch.full((len(source), 1), START), dict(enumerate(words, 4))
         for _ in range(2 * source.shape[1]):
             written = torch.cat([written, forward(source, written)[:, -1:].argmax(2)], 1)
+            if (written == END).any(1).all():
+                break
         return [" ".join(names.get(each, "?") for each in row[1 : [*row, END].index(END)]) for row in written.tolist()]
 
     targets = (torch.cat([torch.tensor([START]), ids(text), torch.tensor([END])]) for text in train["y"].to_pylist())
@@ -114,4 +117,4 @@ def transformer(train):
         lambda x, y: nn.functional.cross_entropy(forward(x, y[:, :-1]).mT, y[:, 1:], ignore_index=0),
         epochs=6,
     )
-    return predict
+    return in_batches(predict)

@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import tables
-from fit_peers import one_hot
 from harness import Result, free_port, listening, service
 from load import in_turns, uvicorn, wrk
+from peers import one_hot
 
 CENSUS = {"sizes": (40, 16, 14, 8, 7, 6, 5, 2), "numbers": 6}
 PREDICT = "/v1/models/served/predict"
@@ -62,6 +62,21 @@ def throughput(rows):
     return Result(f"{ours:,.0f} /s", f"{theirs:,.0f} /s, FastAPI + onnxruntime", ours / theirs)
 
 
+def network_throughput():
+    port = free_port()
+    with service() as running, listening(uvicorn("torch_app", port), port, "/docs") as (peer, _):
+        body = json_rows(served_table(running, estimator={"kind": "mlp", "epochs": 2}), 1)
+        ours, theirs = in_turns(
+            [running.http.base_url.join(PREDICT), peer.base_url.join("/predict")], body, running.folder
+        )
+    return Result(
+        f"{ours:,.0f} /s",
+        f"{theirs:,.0f} /s, FastAPI + torch",
+        ours / theirs,
+        "an ensemble of four, against one network",
+    )
+
+
 def latency_beside(running, body, work):
     """The 99th percentile of one connection's requests, alone and while `work` repeats."""
     url, done = running.http.base_url.join(PREDICT), threading.Event()
@@ -90,5 +105,6 @@ def beside_large_requests():
 CASES = {
     "predict, 1 JSON row": partial(throughput, 1),
     "predict, 1,000 JSON rows": partial(throughput, 1000),
+    "predict mlp, 1 JSON row": network_throughput,
     "predict, 1 row beside 200,000-row requests": beside_large_requests,
 }

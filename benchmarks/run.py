@@ -1,22 +1,25 @@
-"""Times fitserve beside its peers and prints a Markdown table. An argument keeps the cases that match it."""
+"""Times fitserve beside its peers and prints one Markdown table. An argument keeps the cases that match it."""
 
 import re
 import sys
 import warnings
+from statistics import geometric_mean
 
-import fits
-import networks
+import matrix
 import operations
 import predicts
 import workflows
+from cases import SHAPES
+from results import COLUMNS, line
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    pattern = sys.argv[1] if len(sys.argv) > 1 else ""
-    print("| Case | fitserve | Fastest peer | Ratio | Notes |\n| --- | --- | --- | --- | --- |")
-    for module in (fits, predicts, networks, workflows, operations):
-        for name, run in module.CASES.items():
-            if re.search(pattern, name):
-                result = run()
-                ratio = "" if result.ratio is None else f"{result.ratio:.1f}x"
-                print(f"| {name} | {result.ours} | {result.peer} | {ratio} | {result.notes} |", flush=True)
+    pattern, large = sys.argv[1] if len(sys.argv) > 1 else "", []
+    print(line(COLUMNS), line(["---"] * len(COLUMNS)), sep="\n")
+    for module in (matrix, predicts, workflows, operations):
+        for name, rows in module.ROWS.items():
+            for row in rows() if re.search(pattern, name) else ():
+                print(row, flush=True)
+                large += [row.ratios["Stored"]] if name in SHAPES else []
+    if large:
+        print(f"\n{len(large)} shapes: geometric mean {geometric_mean(large):.2f}x, lowest {min(large):.2f}x")

@@ -242,3 +242,55 @@ def test_a_column_with_very_many_levels_is_fitted_without_standard_errors():
 def test_what_a_family_cannot_take_is_named(change, options, error, mentions):
     with pytest.raises(error, match=mentions):
         fit({"x": [1, 2, 4], "y": [1, 3, 2]} | change, "glm", **options)
+
+
+def test_softmax_standard_errors_do_not_depend_on_the_table_being_small():
+    """Twenty copies of each row have the errors of weights of twenty, over a million cells."""
+    rng = np.random.default_rng(0)
+    columns = {f"x{index}": rng.normal(size=3000) for index in range(20)} | {"y": rng.choice(["a", "b", "c"], 3000)}
+    copies = fit({name: np.tile(values, 20) for name, values in columns.items()}, "softmax")
+    weighted = fit(columns | {"w": np.full(3000, 20)}, "softmax", weight="w")
+    assert np.isfinite(copies.values("std_error")).all()
+    assert_allclose(copies.values("std_error"), weighted.values("std_error"), rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"l2": 0.01}, {"l1": 0.002}])
+def test_columns_of_mostly_zeros_fit_like_any_others(options):
+    """Side by side they are kept sparse; between dense ones they are not."""
+    rng = np.random.default_rng(0)
+    rare, usual = (rng.random((40, 4000)) < 0.03) * rng.normal(3, 1, (40, 4000)), rng.normal(5, 1, (2, 4000))
+    columns = {"a": usual[0], "b": usual[1]} | {f"r{index}": values for index, values in enumerate(rare)}
+    columns["y"] = rng.poisson(np.exp(rare[:5].sum(0) / 5 + usual[0] / 10))
+    names = list(columns)[:-1]
+    together, apart = (
+        fit(columns, "glm", family="poisson", features=order, **options)
+        for order in (names, [*names[2:22], *names[:2], *names[22:]])
+    )
+    for field in ("estimate",) if options.keys() & {"l1", "l2"} else ("estimate", "std_error"):
+        assert together.terms(field) == pytest.approx(apart.terms(field), rel=1e-5, abs=1e-7)
+    assert_allclose(together.predict(columns), apart.predict(columns), rtol=1e-6)
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e4, 1e8])
+def test_least_squares_keeps_its_digits_on_a_large_ill_conditioned_table(condition):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 10)) * np.geomspace(1, 1 / condition, 10) @ np.linalg.qr(rng.normal(size=(10, 10))).Q
+    y = x @ rng.normal(size=10) + rng.normal(size=20_000) / condition
+    found = fit({f"x{index}": values for index, values in enumerate(x.T)} | {"y": y}, "linear")
+    expected = sm.OLS(y, sm.add_constant(x)).fit(method="qr")
+    assert (np.abs(found.values() - expected.params) < 1e-3 * expected.bse).all()
+    assert_allclose(found.values()[1:], expected.params[1:], atol=1e-13 * condition)
+
+
+@pytest.mark.parametrize("l2", [10, 0.1, 1e-5])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_ridge_fit_of_more_columns_than_rows_is_the_closed_form(l2, standardize):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 5)) @ rng.normal(size=(5, 2500)) + rng.normal(size=(200, 2500))
+    y = x[:, :50].sum(1) + rng.normal(size=200)
+    columns = {f"x{index}": values for index, values in enumerate(x.T)} | {"y": y}
+    found, units = fit(columns, "linear", l2=l2, standardize=standardize), x.std(0) if standardize else 1
+    seen = (x - x.mean(0)) / units
+    expected = seen.T @ np.linalg.solve(seen @ seen.T + 200 * l2 * np.eye(200), y - y.mean()) / units
+    assert_allclose(found.values()[1:], expected, atol=3e-4 * np.abs(expected).max())
+    assert found.version.fit.converged and found.version.fit.iterations < 40

@@ -11,9 +11,10 @@ from scipy.optimize import nnls
 from fitserve.errors import Infeasible, InvalidRequest
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective
-from fitserve.estimators.design.blocks import Codes, Sparse
-from fitserve.estimators.design.dense import Dense
+from fitserve.estimators.design.codes import Codes
+from fitserve.estimators.design.dense import Dense, Ones
 from fitserve.estimators.design.matrix import Design
+from fitserve.estimators.design.sparse import Sparse
 from fitting import fit, labelled, measured
 
 GENERAL = ["newton", "bfgs", "dfp", "lbfgs", "gd", "sgd"]
@@ -115,7 +116,7 @@ def mixed_design(rows):
         return torch.rand(*shape, generator=generator, dtype=torch.float64)
 
     blocks = [
-        Dense(torch.ones(1, rows, dtype=torch.float64)),
+        Ones(rows, torch.device("cpu")),
         Dense(uniform(2, rows)),
         Codes(torch.randint(4, (rows,), generator=generator), 3),
         Codes(torch.randint(2, (rows,), generator=generator), 2, uniform(rows)),
@@ -157,15 +158,19 @@ def test_gradients_and_hessians_are_autograds(family, link, shape):
     torch.testing.assert_close(f.hessian(point, subset), expected[subset][:, subset])
 
 
-@pytest.mark.parametrize("equal", [True, False])
-def test_products_split_across_cores_equal_plain_ones(equal):
-    values, per_row = torch.rand(21, 60_001, dtype=torch.float64), torch.rand(2, 60_001, dtype=torch.float64)
-    weights = torch.full_like(per_row[0], 0.5) if equal else per_row[0]
+@pytest.mark.parametrize("shift", [0, 0.5, 1])
+def test_products_split_across_cores_equal_plain_ones(shift):
+    design, uniform = mixed_design(300_001)
+    x, per_row, coefficients = design.dense(), uniform(2, design.rows), uniform(11, 2)
+    factors, groups = per_row[0] - shift, Codes((per_row[1] * 3).long(), 3)
     torch.set_num_threads(3)
     try:
-        torch.testing.assert_close(Dense(values).gram(weights), (values * weights) @ values.T)
-        torch.testing.assert_close(Dense(values).transposed_times(per_row), values @ per_row.T)
-        torch.testing.assert_close(Dense(values).times(values[:, :2]), values[:, :2].T @ values)
+        assert len(design.shards()) >= 3
+        torch.testing.assert_close(design.gram(factors), (x * design.weights * factors) @ x.T)
+        torch.testing.assert_close(design.transposed_times(per_row), x @ per_row.T)
+        torch.testing.assert_close(design.times(coefficients), coefficients.T @ x)
+        torch.testing.assert_close(design.sums_by(groups, squared=True), x**2 * design.weights @ groups.dense().T)
+        torch.testing.assert_close((triangle := design.triangle()).T @ triangle, design.gram())
     finally:
         torch.set_num_threads(1)
 

@@ -22,6 +22,21 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], rows: int)
         return list(pool.map(work, items))
 
 
+def slices(rows: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def in_pieces(work: Callable[[slice], Array], rows: int, step: int) -> Array:
+    """The work's rows, from pieces that stay in the processor's cache. A matrix comes with each column contiguous."""
+    head = work(slice(step))
+    if rows <= step:
+        return head
+    whole = np.empty((rows, *head.shape[1:]), head.dtype, order="F")
+    whole[:step] = head
+    in_threads(lambda part: np.copyto(whole[part], work(part)), slices(rows, step)[1:], rows * head[0].size)
+    return whole
+
+
 def first(mask: Any) -> int | None:
     """The index of the first true entry."""
     return int(mask.argmax()) if mask.any() else None

@@ -49,7 +49,7 @@ class Typed:
 
 
 def infer(column: Column) -> Typed:
-    if column.cells.type == _FLOAT:  # By far the commonest in a wide table.
+    if column.cells.type == _FLOAT or pa.types.is_integer(column.cells.type):  # By far the commonest in a wide table.
         return Typed(column, "number")
     if pa.types.is_boolean(column.cells.type):
         return Typed(column, "category")

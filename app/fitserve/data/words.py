@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from fitserve.data.arrays import Array
+from fitserve.data.arrays import Array, in_threads, slices
 from fitserve.data.table import folded
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -16,6 +16,7 @@ _CHARACTER = regex.compile(rf"{UNSPACED}\p{{M}}*")
 # \w keeps combining marks. Currency signs and emoji say as much as words do.
 _TOKEN = regex.compile(rf"((?:[{UNSPACED}&&\w]\p{{M}}*)+)|([\w--{UNSPACED}]+|[\p{{Sc}}\p{{So}}])", regex.V1)
 _ROUGH_WORD = regex.compile(rf"(?:{UNSPACED}\p{{M}}*){{1,2}}|[\S--{UNSPACED}]+", regex.V1)
+_BYTES_A_THREAD = 2**23
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,27 @@ def words_of(text: str) -> list[str]:
 
 def tokenise(texts: pa.Array) -> Tokens:
     """Arrow cuts at spaces and numbers the pieces, so Python sees each distinct piece once."""
-    split = pc.ascii_split_whitespace(texts.fill_null(""))
-    pieces = split.flatten().dictionary_encode()
-    spelt = list(map(words_of, pieces.dictionary.to_pylist()))
+
+    def cut(rows: slice) -> tuple[pa.Array, Array]:
+        split = pc.ascii_split_whitespace(texts[rows].fill_null(""))
+        return split.flatten().dictionary_encode(), split.offsets.to_numpy()
+
+    size = texts.nbytes
+    parts = in_threads(cut, slices(len(texts), max(len(texts) * _BYTES_A_THREAD // (size + 1), 1)), size)
+    pieces = pa.chunked_array([each for each, _ in parts]).unify_dictionaries().chunks
+    spelt = list(map(words_of, pieces[0].dictionary.to_pylist()))
     words = pa.array(list(chain.from_iterable(spelt)), pa.large_string()).dictionary_encode()
     lengths = np.fromiter(map(len, spelt), np.int32, len(spelt))
-    which = pieces.indices.to_numpy()
-    counts, firsts = lengths.take(which), (lengths.cumsum() - lengths).astype(np.int32).take(which)
-    starts = np.append(0, counts.cumsum())
-    if len(which) and not counts.min() == counts.max() == 1:
-        firsts = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
-    return Tokens(words.dictionary.to_pylist(), words.indices.to_numpy().take(firsts), starts[split.offsets.to_numpy()])
+    numbers, piece_starts = words.indices.to_numpy(), (lengths.cumsum() - lengths).astype(np.int32)
+
+    def numbered(part: int) -> tuple[Array, Array]:
+        """The words, and how many each row has."""
+        which, ends = pieces[part].indices.to_numpy(), parts[part][1]
+        counts, firsts = lengths.take(which), piece_starts.take(which)
+        if len(which) and not counts.min() == counts.max() == 1:
+            starts = np.append(0, counts.cumsum())
+            firsts, ends = np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1]), starts[ends]
+        return numbers.take(firsts), np.diff(ends)
+
+    ids, row_lengths = map(np.concatenate, zip(*in_threads(numbered, range(len(parts)), size), strict=True))
+    return Tokens(words.dictionary.to_pylist(), ids, np.append(0, row_lengths.cumsum(dtype=np.int64)))

@@ -18,6 +18,7 @@ from fitserve.data.types import ColumnType
 from fitserve.errors import InvalidRequest, Notice, TooLarge, listed
 from fitserve.estimators.base import Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
+from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
@@ -47,7 +48,7 @@ class DiscriminantPredictor(Predictor, tag="discriminant"):
     def scores(self, features: Features) -> Array:
         scores = self.linear.apply(features)
         if self.columns is not None and self.whitening is not None and self.centres is not None:
-            design = Design.bare(blocks_of(self.linear.terms, features, _CPU), features.rows)
+            design = Design.bare(blocks_of(self.linear.terms, features, _CPU), torch.ones(features.rows))
             design = design.select(_CPU.tensor(self.columns))
             for rows in design.chunks():
                 values = np.concatenate([block.take(rows).dense().numpy() for block in design.blocks])
@@ -90,9 +91,8 @@ class Classes:
 
     @classmethod
     def of(cls, terms: Terms, columns: Array, design: Design, y: Tensor, count: float) -> "Classes":
-        members = design.weights.new_zeros(int(y.max()) + 1, design.rows).scatter_(0, y[None], design.weights[None])
-        priors = members.sum(1)
-        means = design.transposed_times(members) / priors
+        priors = torch.bincount(y, design.weights)
+        means = design.sums_by(Codes(y, len(priors))) / priors
         within = (design.moments - means.square() @ priors).clamp(min=1e-12)
         return cls(terms, columns, design, y, count, priors, means, within * count / max(count - len(priors), 1))
 

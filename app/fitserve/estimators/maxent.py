@@ -97,7 +97,6 @@ def _add_expectations(predictor: ConvexPredictor, optimum: Optimum) -> None:
     for name, per_row in (("empirical_expectation", f.loss.observed()), ("model_expectation", probabilities)):
         weighted = per_row * f.design.weights
         expected = optimum.problem.in_layout(f.design.transposed_times(weighted) * f.design.scales[:, None])
-        if optimum.problem.structure.intercept:  # The design's numbers are centred; the user's are not.
-            expected[terms.numbers] += np.outer(terms.means, expected[0])
+        expected[terms.numbers] += np.outer(optimum.problem.centres, expected[0])
         predictor.fields[name] = expected
     predictor.extras["conditional_entropy"] = float(torch.special.entr(probabilities).sum(0) @ f.design.weights)

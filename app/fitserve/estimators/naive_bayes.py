@@ -16,7 +16,9 @@ from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue, quoted
 from fitserve.estimators.base import WORDS_COUNTED, Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
+from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
+from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.terms import Terms
 
 Variant = Literal["auto", "multinomial", "bernoulli", "complement", "categorical", "gaussian"]
@@ -74,14 +76,9 @@ class NaiveBayes(Estimator):
     def fit(self, data: Training, run: Run) -> Fitted:
         self._require_suitable(data)
         terms = Terms.of(data.schema)
-        blocks = [
-            block
-            for block in blocks_of(terms, _as_modelled(data.features, self.variant, terms.means), run)
-            if block.width
-        ]
-        weights = run.tensor(data.prior_weights)
-        members = weights.new_zeros(data.classes, data.rows).scatter_(0, run.tensor(data.y)[None], weights[None])
-        sums = torch.cat([block.transposed_times(members) for block in blocks])
+        blocks = blocks_of(terms, _as_modelled(data.features, self.variant, terms.means), run)
+        design, classes = Design.bare(blocks, run.tensor(data.prior_weights)), Codes(run.tensor(data.y), data.classes)
+        sums = design.sums_by(classes)
         sizes, alpha = sums[0], max(self.alpha, 1e-10)  # A count of zero would veto a class outright.
         priors = (sizes + self.prior_alpha) / (sizes + self.prior_alpha).sum()
         linear, quadratic = torch.zeros_like(sums), torch.zeros_like(sums)
@@ -94,7 +91,7 @@ class NaiveBayes(Estimator):
             linear[levels] = estimates[levels].log()
         for likelihood, columns in _groups(terms, self.variant, run).items():
             if likelihood == "gaussian":
-                squares = torch.cat([block.squares(members) for block in blocks])[columns]
+                squares = design.select(columns).sums_by(classes, squared=True)
                 means = sums[columns] / sizes
                 overall = squares.sum(1) / sizes.sum() - (sums[columns].sum(1) / sizes.sum()).square()
                 variances = (squares / sizes - means.square()).clamp(min=0) + _VARIANCE_FLOOR * overall.where(

@@ -8,34 +8,46 @@ from fitserve.data.schema import Schema
 from fitserve.errors import Notice, quoted
 from fitserve.model.metrics import Metrics
 
-_LEAST_ROWS, _MOST_ROWS = 30, 2000
+_LEAST_ROWS, _GLANCE_ROWS, _MOST_ROWS = 30, 100, 2000
 _LEFT_UNEXPLAINED = 0.01
 
 
 def leaks(schema: Schema, features: Features, y: Array, metrics: Metrics) -> list[Notice]:
-    """Sorted by such a column, neighbouring rows have the same target."""
     fit = metrics.get("accuracy") or metrics.get("r2") or 0
     if fit < 0.95 or len(y) < _LEAST_ROWS or len(schema.encoders) < 2:
         return []
-    rows = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_ROWS), replace=False)
-    y, classes = y[rows], "accuracy" in metrics
-    chance = 1 - np.square(np.bincount(y) / len(y)).sum() if classes else 2 * y.var()
-
-    def gives_away(values: Array, is_category: bool) -> bool:
-        order = np.argsort(values[rows], kind="stable")
-        steps = np.diff(y[order])
-        if is_category:
-            steps = steps[np.diff(values[rows][order]) == 0]
-        unavoidable = 0 if is_category else len(np.unique(y)) - 1
-        differing = np.count_nonzero(steps) - unavoidable if classes else np.square(steps).sum()
-        return bool(len(steps) * 2 > len(y) and chance > 0 and differing < _LEFT_UNEXPLAINED * chance * len(steps))
-
-    found = [name for name, own in schema.number_rows.items() if gives_away(features.numbers[own.start], False)]
-    found += [
-        each.name for each, codes in zip(schema.categories, features.codes, strict=True) if gives_away(codes, True)
+    sample = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_ROWS), replace=False)
+    if y[sample].min() == y[sample].max():
+        return []
+    names, columns = (
+        np.array(list(schema.number_rows), object),
+        np.array([own.start for own in schema.number_rows.values()], int),
+    )
+    # A few rows and a loose bound clear most columns of a wide table.
+    for rows, bound in ((sample[:_GLANCE_ROWS], 0.6), (sample, _LEFT_UNEXPLAINED)):
+        if y[rows].min() == y[rows].max():
+            continue
+        suspect = _unexplained(features.numbers[np.ix_(columns, rows)], y[rows], "accuracy" in metrics, False) < bound
+        names, columns = names[suspect], columns[suspect]
+    shares = _unexplained(features.codes[:, sample], y[sample], "accuracy" in metrics, True)
+    found = [
+        *names,
+        *(each.name for each, left in zip(schema.categories, shares, strict=True) if left < _LEFT_UNEXPLAINED),
     ]
     advice = "If it is not known at the time of predicting, leave it out of features."
     return [
         Notice("target_leak", f"{quoted(name)} alone all but gives the target away. {advice}", name)
         for name in found[:10]
     ]
+
+
+def _unexplained(columns: Array, y: Array, classes: bool, categories: bool) -> Array:
+    """How much neighbouring rows' targets differ when sorted by each column, as a share of what chance would give."""
+    chance = 1 - np.square(np.bincount(y) / len(y)).sum() if classes else 2 * y.var()
+    order = np.argsort(columns, 1, kind="stable")
+    steps = np.diff(y[order])
+    neighbours = np.diff(np.take_along_axis(columns, order, 1)) == 0 if categories else np.ones(steps.shape, bool)
+    differing = ((steps != 0 if classes else np.square(steps)) * neighbours).sum(1)
+    unavoidable = len(np.unique(y)) - 1 if classes and not categories else 0
+    pairs = neighbours.sum(1)
+    return np.where(pairs * 2 > len(y), (differing - unavoidable) / (chance * pairs.clip(min=1)), np.inf)

@@ -1,11 +1,12 @@
 """How good some outputs are. A metric that the rows leave undefined is None."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fitserve.data.arrays import Array, in_threads
+from fitserve.data.arrays import Array, in_threads, slices
 from fitserve.data.target import Target, Task
 from fitserve.errors import InvalidRequest, listed, quoted
 from fitserve.estimators.base import Predictor
@@ -44,31 +45,44 @@ def metrics_of(target: Target, predictor: Predictor, y: Array, outputs: Array, w
     with np.errstate(all="ignore"):
         if target.classes is not None:
             return _for_classes(y, outputs, weights, target.positive)
-        errors = y - outputs
-        squared, spread = _mean(np.square(errors), weights), _mean(np.square(y - _mean(y, weights)), weights)
-        return {
-            "r2": _defined(1 - squared / spread) if spread > 0 and y.min() < y.max() else None,
-            "rmse": _defined(math.sqrt(squared)),
-            "mae": _defined(_mean(np.abs(errors), weights)),
-            "deviance": _defined(_mean(predictor.unit_deviance(y, outputs), weights)),
-        }
+        return _for_numbers(y, outputs, weights, predictor)
+
+
+def _for_numbers(y: Array, outputs: Array, weights: Array | None, predictor: Predictor) -> Metrics:
+    centre = np.average(y, weights=weights)
+
+    def losses(rows: slice) -> list[Array]:
+        errors, deviances = y[rows] - outputs[rows], predictor.unit_deviance(y[rows], outputs[rows])
+        return [np.square(errors), np.square(y[rows] - centre), np.abs(errors), deviances]
+
+    squared, spread, absolute, deviance = _means(losses, outputs, weights)
+    return {
+        "r2": _defined(1 - squared / spread) if spread > 0 and y.min() < y.max() else None,
+        "rmse": _defined(math.sqrt(squared)),
+        "mae": _defined(absolute),
+        "deviance": _defined(deviance),
+    }
 
 
 def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive: int | None) -> Metrics:
     """A row whose class the model never saw has the index after the last; it counts as a miss."""
-    rows, classes = probabilities.shape
-    known = y < classes
-    own = probabilities[np.arange(rows), np.minimum(y, classes - 1)] * known
-    guesses = likeliest(probabilities)
-    confusion = np.bincount(y * classes + guesses, weights, (classes + 1) * classes).reshape(-1, classes)
+    classes, cells = probabilities.shape[1], np.empty(len(y), np.intp)
+
+    def losses(rows: slice) -> list[Array]:
+        truth, shares = y[rows], probabilities[rows]
+        cells[rows] = truth * classes + likeliest(shares)
+        own = shares[np.arange(len(truth)), np.minimum(truth, classes - 1)] * (truth < classes)
+        return [-np.log(np.maximum(own, _LEAST_PROBABILITY)), np.einsum("ij,ij->i", shares, shares) - 2 * own + 1]
+
+    log_loss, squared = _means(losses, probabilities, weights)
+    confusion = np.bincount(cells, weights, (classes + 1) * classes).reshape(-1, classes)
     hits, actual, guessed = confusion.diagonal(), confusion.sum(1)[:classes], confusion.sum(0)
     f1 = 2 * hits / (actual + guessed)
-    squared = _mean(np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1, weights)
     events = [positive] if positive is not None else np.flatnonzero(actual).tolist()
-    areas = in_threads(lambda event: _auc(y == event, probabilities[:, event], weights), events, rows)
+    areas = in_threads(lambda event: _auc(y == event, probabilities[:, event], weights), events, len(y))
     return {
         "accuracy": float(hits.sum() / confusion.sum()),
-        "log_loss": _defined(-_mean(np.log(np.maximum(own, _LEAST_PROBABILITY)), weights)),
+        "log_loss": _defined(log_loss),
         "auc": _defined(np.mean(areas)) if areas else None,
         "f1": _defined(f1[positive] if positive is not None else f1[actual + guessed > 0].mean()),
         "brier": _defined(squared / 2 if classes == 2 else squared),
@@ -90,25 +104,33 @@ def likeliest(probabilities: Array) -> Array:
 
 def _auc(event: Array, scores: Array, weights: Array | None) -> float:
     """The chance that an event outscores another row, with ties counting half."""
-    rows = np.flatnonzero(event)
-    if not 0 < len(rows) < len(scores):
+    if not 0 < (events := np.count_nonzero(event)) < len(scores):
         return math.nan
+    # Probabilities sort as their bits do. With the event as a last bit, one plain sort puts it after its ties.
+    keys = scores.view(np.uint64) << 1
+    keys |= event
     if weights is None:
-        events, ordered = np.sort(scores[rows]), np.sort(scores)
-        below = ordered.searchsorted(events, "left")
-        above, tied = below + 1, ordered[np.minimum(below + 1, len(scores) - 1)] == events
-        above[tied] = ordered.searchsorted(events[tied], "right")
-        # Events outscore each other in half of their pairs.
-        return (float((below + above).mean()) - len(rows)) / (2 * (len(scores) - len(rows)))
-    order = scores.argsort()
-    ordered, rows = scores[order], order[event[order]]
-    others = np.append(0, (weights * ~event)[order].cumsum())
-    beaten = others[ordered.searchsorted(scores[rows], "left")] + others[ordered.searchsorted(scores[rows], "right")]
-    return _mean(beaten, weights[rows]) / (2 * float(others[-1]))
+        keys.sort()
+        at = np.flatnonzero((keys.astype(np.uint8) & 1).view(bool))
+        tied = at[keys[at - 1] + 1 == keys[at]]
+        ties = (tied - keys.searchsorted(keys[tied] - 1)) @ (keys.searchsorted(keys[tied], "right") - tied)
+        return float(at.sum() - events * (events - 1) // 2 - ties / 2) / (events * (len(scores) - events))
+    order = keys.argsort()
+    keys, weights, at = keys[order], weights[order], np.flatnonzero(event[order])
+    others = np.append(0, (weights * ~event[order]).cumsum())
+    beaten = others[at] + others[keys.searchsorted(keys[at] - 1)]
+    return float(np.average(beaten, weights=weights[at]) / (2 * others[-1]))
 
 
-def _mean(values: Array, weights: Array | None) -> float:
-    return float(values.mean() if weights is None else values @ weights / weights.sum())
+def _means(losses: Callable[[slice], list[Array]], outputs: Array, weights: Array | None) -> Array:
+    """Of each of the rows' losses, from pieces that stay in the processor's cache."""
+
+    def sums(rows: slice) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [each.sum() if weights is None else each @ weights[rows] for each in losses(rows)]
+
+    pieces = slices(len(outputs), min(2**15, 2**18 // outputs[0].size))
+    return np.sum(in_threads(sums, pieces, outputs.size), 0) / (len(outputs) if weights is None else weights.sum())
 
 
 def _defined(value: Any) -> float | None:

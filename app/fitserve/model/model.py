@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from fitserve.data.arrays import Array, first, in_threads
+from fitserve.data.arrays import Array, first, in_pieces
 from fitserve.data.clean_json import CleanJson, clean_json_for
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
@@ -19,7 +19,7 @@ from fitserve.model.diagnostics import Plots, details_of
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.rows import rows_that_count
 
-_CHUNK_ROWS = 2**13
+_CHUNK_ROWS, _CHUNK_OUTPUTS = 2**13, 2**18
 
 
 class Model(Struct, dict=True):
@@ -36,12 +36,11 @@ class Model(Struct, dict=True):
 
     def outputs(self, features: Features) -> Array:
         """(rows,) numbers, or (rows, classes) probabilities."""
-        if features.rows <= _CHUNK_ROWS or self.predictor.slow:
+        if features.rows <= 1000 or self.predictor.slow:
             outputs = self.predictor.outputs(features)
         else:
-            chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, features.rows, _CHUNK_ROWS)]
-            parts = in_threads(lambda rows: self.predictor.outputs(features.take(rows)).T, chunks, features.rows)
-            outputs = np.concatenate(parts, axis=-1).T
+            step = min(_CHUNK_ROWS, _CHUNK_OUTPUTS // len(self.target.classes or [0]))
+            outputs = in_pieces(lambda rows: self.predictor.outputs(features.take(rows)), features.rows, step)
         if self.target.generated is None and not math.isfinite(np.add.reduce(outputs, None)):
             row = first(~np.isfinite(outputs.reshape(features.rows, -1).sum(1)))
             raise InvalidValue(

@@ -57,6 +57,10 @@ class Augmented:
     def l1(self) -> Tensor | None:
         return self.f.l1
 
+    @property
+    def repays_exactness(self) -> bool:
+        return self.f.repays_exactness
+
     def updated(self, beta: Tensor) -> Tensor:
         moved = self.multipliers + self.stiffness * self.constraints.excess(beta)
         return torch.where(self.constraints.equal, moved, moved.clamp(min=0))
@@ -80,6 +84,9 @@ class Augmented:
         solved = torch.stack([inverse(row) for row in rows])
         small = inverse_of(rows @ solved.T + torch.eye(len(rows), dtype=rows.dtype, device=rows.device))
         return lambda vector: inverse(vector) - small(solved @ vector) @ solved  # Woodbury's identity.
+
+    def gap(self, gradient: Tensor) -> float:
+        return self.f.gap(gradient)
 
     def batches(self, generator: torch.Generator) -> Iterator[Objective]:
         return (replace(self, f=batch) for batch in self.f.batches(generator))

@@ -1,6 +1,7 @@
 """Linear algebra that tolerates singular matrices."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -24,6 +25,32 @@ def inverse_of(matrix: Tensor) -> Preconditioner:
         if not failed:
             return lambda vector: torch.cholesky_solve((vector * scales)[:, None], factor)[:, 0] * scales
     return scales.square().mul
+
+
+@dataclass(frozen=True)
+class InverseRoot:
+    """S with S S' the inverse of a matrix."""
+
+    matrix: Tensor
+    inflation: float  # The largest variance inflation factor: about the condition number, free of units.
+
+    def solve(self, vector: Tensor) -> Tensor:
+        return self.matrix @ (vector @ self.matrix)
+
+
+def triangle_inverse(upper: Tensor) -> Tensor:
+    identity = torch.eye(len(upper), dtype=upper.dtype, device=upper.device)
+    return torch.linalg.solve_triangular(upper, identity, upper=True).contiguous()
+
+
+def inverse_root(matrix: Tensor) -> InverseRoot | None:
+    """By Cholesky's method, if that leaves the inverse some seven digits."""
+    factor, failed = torch.linalg.cholesky_ex(matrix)
+    if failed:
+        return None
+    root = triangle_inverse(factor.T)
+    inflation = float((root.norm(dim=1).square() * matrix.diagonal()).max())
+    return InverseRoot(root, inflation) if inflation < 1e9 else None
 
 
 def largest_eigenvalue(multiply: Callable[[Tensor], Tensor], like: Tensor) -> float:

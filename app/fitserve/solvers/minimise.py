@@ -65,7 +65,8 @@ def minimise(f: Objective, beta: Tensor, method: Method) -> Solution:
     for point, decrement in solvers[method.solver](f, f.at(beta)):
         history.append(total(f, point))
         method.on_step(len(history) - 1, history[-1])
-        converged = decrement <= method.tol**2 * f.scale
+        most_gap = max(100 * method.tol**2 * abs(history[-1]), 1e-14 * f.scale)
+        converged = decrement <= method.tol**2 * f.scale and f.gap(steepest(f, point)) <= most_gap
         if converged or len(history) > method.max_iter:
             break
     gradient = steepest(f, point)

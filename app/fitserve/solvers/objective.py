@@ -38,6 +38,10 @@ class Objective(Protocol):
     @property
     def l1(self) -> Tensor | None: ...
 
+    @property
+    def repays_exactness(self) -> bool:
+        """Whether an exact preconditioner near the optimum saves more steps than it costs."""
+
     def at(self, beta: Tensor) -> Point: ...
 
     def hessian(self, point: Point, subset: Tensor | None = None, *, exact: bool = True) -> Tensor:
@@ -48,6 +52,9 @@ class Objective(Protocol):
 
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
         """Multiplies by the best inverse Hessian that is affordable."""
+
+    def gap(self, gradient: Tensor) -> float:
+        """A bound on what is left to gain, where a decrement may be far too low; else 0."""
 
     def batches(self, generator: torch.Generator) -> Iterator["Objective"]:
         """Unbiased estimates from a few rows each, which together cover every row."""

@@ -15,17 +15,25 @@ from fitserve.solvers.objective import Objective, Point, Preconditioner, Steps, 
 
 Update = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 
+_NEAR = 1e-2  # A decrement, relative to the scale, below which the curvature hardly changes.
+
 
 def lbfgs(f: Objective, start: Point) -> Steps:
     """Starts each step from the objective's preconditioner, which is renewed while the curvature still changes."""
     pairs: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=12 if len(start.beta) < 100_000 else 5)
     point, decrement = start, float("inf")
+    inverse: Preconditioner = torch.clone
     for step in count():
-        far = step <= 3 and decrement > 1e-2 * f.scale
-        if far or (step >= 16 and step & (step - 1) == 0):
-            inverse = f.preconditioner(point, exact=not far) if f.l1 is None else f.diagonal(point).reciprocal().mul
-            if far:
-                pairs.clear()
+        far = step <= 3 and decrement > _NEAR * f.scale
+        if f.l1 is not None and (far or _is_overdue(step)):
+            inverse = f.diagonal(point).reciprocal().mul
+        elif far:
+            last = step and f.repays_exactness and point.gradient @ inverse(point.gradient) <= _NEAR * f.scale
+            inverse = f.preconditioner(point, exact=bool(last))
+        elif _is_overdue(step):
+            inverse = f.preconditioner(point, exact=True)
+        if far:
+            pairs.clear()
         gradient = steepest(f, point)
         direction = _restrict(f, point, gradient, _two_loops(gradient, pairs, inverse).neg_())
         decrement = -float(gradient @ direction)
@@ -39,6 +47,10 @@ def lbfgs(f: Objective, start: Point) -> Steps:
         if pair := _secant(f, point, moved):
             pairs.append(pair)
         point = moved
+
+
+def _is_overdue(step: int) -> bool:
+    return step >= 16 and step.bit_count() == 1
 
 
 def bfgs(f: Objective, start: Point) -> Steps:

@@ -23,23 +23,29 @@ class NumberEncoder(Encoder, tag="number"):
     def _centre(self, values: Array, has_missing: bool, out: Array, notices: list[Notice]) -> None:
         np.subtract(values, self.mean, out=out)
         if has_missing:
-            missing = np.isnan(out)
-            out[missing] = 0
-            notices.append(self.filled(int(missing.sum()), f"the training mean, {self.mean:.6g}"))
+            notices.append(self.filled(_zero_missing(out), f"the training mean, {self.mean:.6g}"))
 
 
 def learn_number(typed: Typed, weights: Array | None, out: Array, notices: list[Notice]) -> NumberEncoder:
     name, values = typed.column.name, typed.numbers()
     has_missing = require_in_range(name, values)
-    known = ~np.isnan(values) if has_missing else slice(None)
-    present = values[known]
-    if not len(present):
-        raise Useless("is empty")
-    _require_spread(name, present)
-    mean = np.add.reduce(present) / len(present) if weights is None else present @ weights[known] / weights[known].sum()
+    _require_spread(name, values)
+    present, total = values, len(values) if weights is None else weights.sum()
+    if has_missing:
+        out[:], present = values, out
+        missing = _zero_missing(out)
+        total = total - missing if weights is None else weights @ ~np.isnan(values)
+    mean = (np.add.reduce(present) if weights is None else present @ weights) / total
     encoder = NumberEncoder(name, has_missing, float(mean), typed.decimal)
     encoder._centre(values, has_missing, out, notices)
     return encoder
+
+
+def _zero_missing(values: Array) -> int:
+    """In place, and gives how many. Multiplying the bits has no branch to mispredict, as a mask would."""
+    known, bits = values == values, values.view(np.int64)
+    bits *= known
+    return len(values) - int(np.count_nonzero(known))
 
 
 def _require_spread(name: str, values: Array) -> None:
@@ -47,7 +53,9 @@ def _require_spread(name: str, values: Array) -> None:
     one, other = values.item(0), values.item(-1)
     if abs(one - other) > 1e-9 * abs(one) + 1 / LARGEST:
         return
-    low, high = values.min(), values.max()
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isnan(low):
+        raise Useless("is empty")
     if high - low <= 4 * np.spacing(max(abs(low), abs(high))):
         raise Useless("is constant")
     if high - low < 1 / LARGEST:

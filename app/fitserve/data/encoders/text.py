@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fitserve.data.arrays import Array
+from fitserve.data.arrays import Array, in_threads, slices
 from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.levels import distinct
 from fitserve.data.table import Column
@@ -150,6 +150,18 @@ def _grams(word: str) -> Iterator[str]:
 
 def _counts(ids: Array, starts: Array, width: int) -> Matrix:
     """How often each id is in each row. Negative ids are skipped."""
+
+    def of_part(rows: slice) -> Matrix:
+        own = starts[rows.start : rows.stop + 1]
+        return _counts_by_sorting(ids[own[0] : own[-1]], own, width)
+
+    parts = in_threads(of_part, slices(len(starts) - 1, max(len(starts) * 2**18 // (len(ids) + 1), 1)), len(ids))
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack([sparse.csr_matrix((0, width)), *parts], "csr")
+
+
+def _counts_by_sorting(ids: Array, starts: Array, width: int) -> Matrix:
     rows = len(starts) - 1
     keys = np.repeat(np.arange(rows, dtype=np.int64) << 32, np.diff(starts))
     keys |= ids  # A negative id makes the key negative, so it sorts ahead of every row.

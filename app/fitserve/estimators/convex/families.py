@@ -47,7 +47,9 @@ def _binomial_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float
 
 
 def _poisson_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float) -> Tensor:
-    return y.new_tensor(math.nan) if y.frac().any() else weights @ (xlogy(y, mu) - mu - lgamma(y + 1))
+    return (
+        y.new_tensor(math.nan) if y.frac().any() else weights @ (y * mu.clamp(min=1e-300).log_() - mu - lgamma(y + 1))
+    )
 
 
 def _gamma_likelihood(y: Tensor, mu: Tensor, weights: Tensor, deviance: float) -> Tensor:

@@ -7,9 +7,9 @@ from msgspec import Struct
 from torch import Tensor
 
 from fitserve.estimators.convex.losses import ScalarLoss
-from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective, well_conditioned_factor
+from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
 from fitserve.estimators.convex.problem import Problem
-from fitserve.solvers.linalg import unit_diagonal
+from fitserve.solvers.linalg import triangle_inverse, unit_diagonal
 from fitserve.solvers.objective import Point
 
 MAX_ERRORS_ON_REQUEST = 10_000  # Parameters.
@@ -29,9 +29,9 @@ def figures_of(
     problem: Problem, point: Point, weights: Tensor, *, counted: int | None, quasi: bool, estimated_theta: bool
 ) -> Figures:
     """`counted` is the number of free coefficients; a penalised fit has none to count."""
-    f = problem.objective
-    loss, total_weight = f.loss, float(weights.sum())
-    deviance = max(2 * float(loss.evaluate(point.state)[0] @ weights), 0.0)
+    f, total_weight = problem.objective, float(weights.sum())
+    loss, losses = f.loss, f.summed(point, lambda rows, part, eta: part.evaluate(eta)[0] @ weights[rows])
+    deviance = max(2 * float(losses), 0.0)
     null_deviance = _finite(2 * problem.null_value * total_weight)
     if not isinstance(loss, ScalarLoss):
         return Figures(deviance, null_deviance, None if counted is None else deviance + 2 * counted, 1.0, None, False)
@@ -44,12 +44,8 @@ def figures_of(
         parameters = counted + family.free_dispersion + estimated_theta
         aic = _finite(2 * parameters - 2 * float(family.log_likelihood(loss.y, mu, weights, deviance)))
     if free and df:
-        pearson = (
-            deviance
-            if loss.quadratic
-            else float(weights @ ((loss.y - mu).square() / family.variance(mu)).nan_to_num(0))
-        )
-        dispersion = pearson / df
+        pearson = deviance if loss.quadratic else weights @ ((loss.y - mu).square() / family.variance(mu)).nan_to_num(0)
+        dispersion = float(pearson) / df
     return Figures(deviance, null_deviance, aic, dispersion, df, free)
 
 
@@ -71,20 +67,18 @@ def errors_from(problem: Problem, root: Tensor) -> Tensor:
 
 def covariance_root(f: LinearObjective, point: Point, runaway: Tensor | None) -> Tensor:
     """S with S S' the inverse of the information."""
+    if runaway is None and (root := f.inverse_root(point)) is not None:
+        return root.matrix
+    if runaway is None and f.loss.outputs == 1:
+        return triangle_inverse(f.design.triangle(f.loss.curvature(point.state).between(0, 0)))
     hessian = f.hessian(point)
     if runaway is not None:
         # Those directions have no curvature. Any will do: terms that they do not move are not affected by it.
         basis = torch.linalg.qr(runaway).Q
         hessian += basis @ basis.T * float(f.design.moments.max())
-    factor = well_conditioned_factor(hessian, f.design.rows)
-    if factor is None and f.loss.outputs == 1 and runaway is None:
-        factor = f.design.triangle(f.loss.curvature(point.state).between(0, 0)).T
-    if factor is None:
-        scaled, scales = unit_diagonal(hessian)
-        factor, failed = torch.linalg.cholesky_ex(scaled)
-        factor = factor / scales[:, None] * (math.nan if failed else 1)
-    identity = torch.eye(len(factor), dtype=factor.dtype, device=factor.device)
-    return torch.linalg.solve_triangular(factor.T, identity, upper=True).contiguous()
+    scaled, scales = unit_diagonal(hessian)
+    factor, failed = torch.linalg.cholesky_ex(scaled)
+    return triangle_inverse(factor.T / scales * (math.nan if failed else 1))
 
 
 def duality_gap(f: LinearObjective, point: Point, constraint_pull: Tensor | None) -> float:

@@ -1,5 +1,6 @@
 """Half the unit deviance of each row, as a function of its linear predictors eta, which are (outputs, rows)."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,10 +10,15 @@ from torch import Tensor
 
 from fitserve.estimators.convex.families import Family, FamilyName, family_named
 from fitserve.estimators.convex.links import LINKS, Link, LinkName
-from fitserve.estimators.design.dense import Rows
+from fitserve.estimators.design.indexing import Rows
 
 # A row fitted this close to the edge of its range no longer holds any coefficient in place.
 _SETTLED = 1e-5
+
+
+def _exp(values: Tensor, factor: float = 1) -> Tensor:
+    """exp(factor * values). torch's exp2 takes a third of the time of its exp."""
+    return (values * (factor / math.log(2))).exp2_()
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class ScalarLoss:
 
     def curvature(self, eta: Tensor) -> Curvature:
         if self._log_power is not None:
-            return Curvature((eta * (2 - self._log_power)).exp_())
+            return Curvature(_exp(eta, 2 - self._log_power))
         mu = self.link.mu(eta)
         if self.log_linear:
             return Curvature(self.link.slope(eta, mu))
@@ -130,13 +136,13 @@ class ScalarLoss:
         """Under the log link every power of the mean is one exponential, and the rest depends on y alone."""
         y = self.y
         if power == 1:
-            slope = eta.exp() - y
+            slope = _exp(eta) - y
             return torch.addcmul(slope, y, self._logs - eta), slope[None]
         if power == 2:
             logs = self._logs - eta
             excess = logs.expm1()
             return excess - logs, -excess[None]
-        whole, part = (eta * (2 - power)).exp_(), (eta * (1 - power)).exp_() * y
+        whole, part = _exp(eta, 2 - power), _exp(eta, 1 - power) * y
         return self._saturated.add(whole, alpha=1 / (2 - power)).sub_(part, alpha=1 / (1 - power)), (whole - part)[None]
 
     @cached_property
@@ -147,7 +153,7 @@ class ScalarLoss:
 
     @cached_property
     def _logs(self) -> Tensor:
-        return self.y.where(self.y > 0, 1).log()
+        return (self.y + (self.y == 0)).log_()
 
     def _outside_domain(self, eta: Tensor, mu: Tensor) -> bool:
         if not self.family.positive_mean:
@@ -181,8 +187,7 @@ class SoftmaxLoss:
     def evaluate(self, eta: Tensor) -> tuple[Tensor, Tensor]:
         logs = self._scores(eta).log_softmax(0)
         own = logs.gather(0, self.y[None])
-        shares = logs.exp() if logs.requires_grad else logs.exp_()
-        return -own[0], shares.scatter_(0, self.y[None], own.expm1())[self.reference :]
+        return -own[0], _exp(logs).scatter_(0, self.y[None], own.expm1())[self.reference :]
 
     def curvature(self, eta: Tensor) -> Curvature:
         shares = self.mean(eta)
@@ -197,7 +202,7 @@ class SoftmaxLoss:
         return Curvature(shares, shares)
 
     def probabilities(self, eta: Tensor) -> Tensor:
-        return self._scores(eta).softmax(0)
+        return _exp(self._scores(eta).log_softmax(0))
 
     def mean(self, eta: Tensor) -> Tensor:
         return self.probabilities(eta)[self.reference :]

@@ -1,21 +1,25 @@
 """The weighted mean loss of a linear model, plus its penalties."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor
 
 from fitserve.estimators.convex.losses import Curvature, Loss
-from fitserve.estimators.design.dense import Rows
+from fitserve.estimators.convex.preconditioners import by_output, by_rows, kronecker, nearly_diagonal, positive
+from fitserve.estimators.design.indexing import Rows
+from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
-from fitserve.solvers.linalg import inverse_of, unit_diagonal
+from fitserve.solvers.linalg import InverseRoot, inverse_of, inverse_root
 from fitserve.solvers.objective import Point, Preconditioner, ScalingBound
 
 MAX_HESSIAN = 2000  # Parameters.
 _SCALING_GROUPS = 16
+_MOST_PASSES_A_HESSIAN = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class LinearObjective:
     def size(self) -> int:
         return self.design.width * self.loss.outputs if self.free is None else len(self.free)
 
+    @property
+    def repays_exactness(self) -> bool:
+        """A row has few entries, and the sample few rows for each coefficient."""
+        design = self.design
+        return design.entries_per_row <= 50 and design.sample is not None and design.sample[1].rows < 1000 * self.size
+
     def matrix(self, beta: Tensor) -> Tensor:
         shape = self.design.width, self.loss.outputs
         return (beta if self.free is None else beta.new_zeros(math.prod(shape)).index_copy(0, self.free, beta)).view(
@@ -45,20 +55,28 @@ class LinearObjective:
         return flat if self.free is None else flat[self.free]
 
     def at(self, beta: Tensor) -> Point:
-        coefficients = self.matrix(beta)
-        eta = self.design.times(coefficients)
-        if self.offset is not None:
-            eta += self.offset
-        values, slopes = self.loss.evaluate(eta)
-        value = float(values @ self.design.weights)
-        if not math.isfinite(value):
+        coefficients, shards = self.matrix(beta), self._shards
+        eta, values = beta.new_empty(self.loss.outputs, self.design.rows), beta.new_empty(len(shards))
+
+        def slopes_at(index: int, own: Tensor) -> Tensor:
+            rows, weights, loss = shards[index]
+            eta[:, rows] = own if self.offset is None else own.add_(self.offset[rows])
+            losses, slopes = loss.evaluate(own)
+            values[index] = losses @ weights
+            return slopes.mul_(weights)
+
+        gradient = self.design.there_and_back(coefficients, slopes_at)
+        if not math.isfinite(value := float(values.sum())):
             return Point(beta, math.inf, beta, eta)
-        gradient = self.design.transposed_times(slopes.mul_(self.design.weights))
         if self.ridge is not None:
             pull = self.ridge[:, None] * coefficients
             value += float(pull.view(-1) @ coefficients.reshape(-1)) / 2
             gradient += pull
         return Point(beta, value, self.flat(gradient), eta)
+
+    def summed(self, point: Point, work: Callable[[slice, Loss, Tensor], Tensor]) -> Tensor:
+        """Over the shards of the rows. The work gets each one's rows, loss and linear predictors."""
+        return combined(lambda shard: work(shard[0], shard[2], point.state[:, shard[0]]), self._shards)
 
     def hessian(self, point: Point, subset: Tensor | None = None, *, exact: bool = True) -> Tensor:
         outputs = self.loss.outputs
@@ -76,21 +94,34 @@ class LinearObjective:
         return hessian if chosen is None or len(chosen) == len(hessian) else hessian[chosen][:, chosen]
 
     def diagonal(self, point: Point) -> Tensor:
-        per_output = self.loss.curvature(point.state).diagonal()
-        overall = per_output.mean(0)
-        shares = (per_output @ self.design.weights) / (overall @ self.design.weights).clamp(min=1e-300)
-        diagonal = self.design.gram_diagonal(overall)[:, None] * shares
-        if self.ridge is not None:
-            diagonal += self.ridge[:, None]
-        return self.flat(diagonal.clamp_(min=1e-16 * float(diagonal.max()) + 1e-300))
+        factors, shares = by_output(self.design, self.loss.curvature(point.state))
+        return self.flat(positive(self.design.gram_diagonal(factors)[:, None] * shares + self._ridge[:, None]))
 
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
-        if self.design.width > MAX_HESSIAN or (self.design.width > self.design.rows and self.ridge is not None):
-            return self.diagonal(point).reciprocal().mul
-        affordable = self.size <= MAX_HESSIAN and self.design.rows * self.size**2 < 2e9
-        if self.loss.outputs <= 2 or (affordable and (exact or self.free is not None)):
+        design = self.design
+        dear = design.width > design.rows or (not exact and self._passes_a_hessian > _MOST_PASSES_A_HESSIAN)
+        affordable = self.size <= MAX_HESSIAN and design.rows * self.size**2 < 2e9
+        if (
+            exact
+            and self._has_blind_directions
+            and design.rows**2 * design.width < 5e10
+            and design.rows * design.width < 5e7
+        ):
+            multiply = by_rows(design, self.loss.curvature(point.state), self._ridge)
+        elif design.width > MAX_HESSIAN or (dear and self.ridge is not None):
+            multiply = nearly_diagonal(design, self.loss.curvature(point.state), self._ridge)
+        elif self.loss.outputs <= 2 or (affordable and (exact or self.free is not None)):
             return inverse_of(self.hessian(point, exact=exact))
-        return self._kronecker(point, exact)
+        else:
+            sample, curvature = self._sampled(point, exact)
+            multiply = kronecker(sample, curvature, self._missed(sample), self._ridge)
+        return lambda vector: self.flat(multiply(self.matrix(vector)))
+
+    def gap(self, gradient: Tensor) -> float:
+        if not self._has_blind_directions:
+            return 0.0
+        ridge = self.flat(self._ridge[:, None])
+        return float(gradient.square() @ ridge.reciprocal().nan_to_num_(posinf=0)) / 2
 
     def batches(self, generator: torch.Generator) -> Iterator["LinearObjective"]:
         rows = self.design.rows
@@ -109,18 +140,50 @@ class LinearObjective:
         parts = [expected * (group == index) for index in range(len(totals))]
         absolute = torch.stack([self.flat(sizes.transposed_times(part)) for part in parts])
         signed = torch.stack([self.flat(self.design.transposed_times(part)) for part in parts])
-        ridge = torch.zeros_like(point.beta) if self.ridge is None else self.flat(self.ridge[:, None])
+        ridge = self.flat(self._ridge[:, None])
         return ScalingBound(totals, (absolute + signed) / 2, ((absolute - signed) / 2).clamp(min=0), ridge)
 
     def least_squares(self, point: Point) -> Tensor:
-        if (factor := well_conditioned_factor(self.hessian(point), self.design.rows)) is not None:
-            return point.beta - torch.cholesky_solve(point.gradient[:, None], factor)[:, 0]
+        if (root := self.inverse_root(point)) is not None:
+            beta = point.beta - root.solve(point.gradient)
+            # The normal equations square the condition number. A step on the true residuals wins the digits back.
+            return beta - root.solve(self.at(beta).gradient) if root.inflation > 1e5 else beta
         triangle = self.design.triangle(beside=self.loss.y - point.state[0])
         if self.ridge is not None:
             roots = self.ridge.sqrt()
             penalty = torch.cat([roots.diag(), -(roots * point.beta)[:, None]], 1)
             triangle = torch.linalg.qr(torch.cat([triangle, penalty]), mode="r").R
         return point.beta + torch.linalg.solve_triangular(triangle[:-1, :-1], triangle[:-1, -1:], upper=True)[:, 0]
+
+    def inverse_root(self, point: Point) -> InverseRoot | None:
+        """Of the Hessian, unless that would lose digits that QR keeps, or QR costs nothing anyway."""
+        if self.design.rows * self.size**2 < 1e6:
+            return None
+        return self._constant_root if self.loss.quadratic else inverse_root(self.hessian(point))
+
+    @cached_property
+    def _constant_root(self) -> InverseRoot | None:
+        return inverse_root(self.design.gram() + self._ridge.diag())
+
+    @property
+    def _has_blind_directions(self) -> bool:
+        """No row sees them, and only the ridge holds them."""
+        return self.ridge is not None and self.design.width > self.design.rows
+
+    @property
+    def _ridge(self) -> Tensor:
+        return torch.zeros_like(self.design.moments) if self.ridge is None else self.ridge
+
+    @property
+    def _passes_a_hessian(self) -> float:
+        """Roughly what it costs to form and factorise one, in passes over the rows."""
+        design, entries = self.design, self.design.entries_per_row
+        share = design.sample[1].rows / design.rows if design.sample else 1
+        return entries / 50 * share + design.width**3 / (300 * design.rows * entries + 3e7)
+
+    @cached_property
+    def _shards(self) -> list[tuple[slice, Tensor, Loss]]:
+        return [(rows, part.weights, self.loss.take(rows)) for rows, part in self.design.shards(self.loss.outputs)]
 
     def _take(self, rows: Rows) -> "LinearObjective":
         offset = None if self.offset is None else self.offset[rows]
@@ -145,23 +208,6 @@ class LinearObjective:
             hessian.diagonal().add_(torch.outer(self._missed(design), curvature.diagonal() @ design.weights).view(-1))
         return hessian
 
-    def _kronecker(self, point: Point, exact: bool) -> Preconditioner:
-        """One Gram matrix serves every class: the Hessian is near (a mean row's curvature) ⊗ (the Gram matrix)."""
-        design, curvature = self._sampled(point, exact)
-        between, activity = curvature.mean(design.weights), curvature.diagonal().sum(0)
-        gram = design.gram(activity / (activity @ design.weights).clamp(min=1e-300)) + self._missed(design).diag()
-        sizes, classes = torch.linalg.eigh(between)
-        sizes = sizes.clamp(min=1e-3 * float(sizes.median()) + 1e-300)
-        ridge = torch.zeros_like(design.moments) if self.ridge is None else self.ridge
-        # Whitening by their sum diagonalises the Gram matrix and the ridge at once.
-        both, scales = unit_diagonal(gram * sizes.mean() + ridge.diag())
-        both.diagonal().add_(1e-10)
-        whiten = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(both).L, scales.diag(), upper=False)
-        penalised, rotation = torch.linalg.eigh((whiten * ridge) @ whiten.T)
-        penalised, columns = penalised.clamp(0, 1)[:, None], whiten.T @ rotation
-        spectrum = (1 - penalised) * (sizes / sizes.mean()) + penalised
-        return lambda vector: self.flat(columns @ (columns.T @ self.matrix(vector) @ classes / spectrum) @ classes.T)
-
 
 def information(design: Design, curvature: Curvature) -> Tensor:
     """The Hessian of the flat coefficients, from each row's curvature."""
@@ -172,12 +218,3 @@ def information(design: Design, curvature: Curvature) -> Tensor:
     for first, second in combinations_with_replacement(range(outputs), 2):
         hessian[:, first, :, second] = hessian[:, second, :, first] = design.gram(curvature.between(first, second))
     return hessian.view(design.width * outputs, -1)
-
-
-def well_conditioned_factor(hessian: Tensor, rows: int) -> Tensor | None:
-    """Cholesky's factor, unless it would lose digits that QR keeps or QR costs nothing anyway."""
-    if rows * len(hessian) ** 2 < 1e6:
-        return None
-    factor, failed = torch.linalg.cholesky_ex(hessian)
-    inflation = math.inf if failed else float((torch.cholesky_inverse(factor).diagonal() * hessian.diagonal()).max())
-    return factor if inflation < 1e6 else None

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
-from fitserve.data.arrays import Array
+from fitserve.data.arrays import Array, slices
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
@@ -39,7 +39,7 @@ class Response(Struct, dict=True):
         if self.family is None:
             return softmax_rows(self.by_class(eta))
         if self.event is not None and self.link in _SYMMETRIC:
-            return _SYMMETRIC[self.link](eta * self._signs)
+            return _SYMMETRIC[self.link](self._signs[:, None] * eta.T).T
         mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
         mu = mu.clip(0, 1) if self.family == "binomial" else mu
         return mu[:, 0] if self.event is None else (self._signs < 0) + mu * self._signs
@@ -83,7 +83,7 @@ class ConvexPredictor(Predictor, tag="convex"):
             self._quantile((1 + level) / 2),
             LinearMap(self.linear.terms, self.spread),
         )
-        parts = (features.take(slice(start, start + 1024)) for start in range(0, features.rows, 1024))
+        parts = map(features.take, slices(features.rows, 1024))
         reach = quantile * np.concatenate([np.linalg.norm(root.apply(part), axis=1) for part in parts])
         if kind == "confidence":
             return around_mean(link, eta, reach)
@@ -103,7 +103,9 @@ class ConvexPredictor(Predictor, tag="convex"):
         return float(stdtrit(self.figures.df_residual, share) if self.figures.t_tests else ndtri(share))
 
     def unit_deviance(self, y: Array, outputs: Array) -> Array:
-        family = family_named(self.response.family or "gaussian", self.response.shape)
+        if self.response.family in (None, "gaussian"):
+            return super().unit_deviance(y, outputs)
+        family = family_named(self.response.family, self.response.shape)
         observed, mu = torch.tensor(y), torch.from_numpy(outputs)
         deviance = (2 * family.half_deviance(observed, mu)).where(family.support.holds(observed), torch.nan)
         return deviance.where(observed != mu, 0).numpy()

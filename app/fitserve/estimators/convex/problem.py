@@ -13,8 +13,8 @@ from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge, quoted
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.convex.losses import Loss, ScalarLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
-from fitserve.estimators.design.build import blocks_of
-from fitserve.estimators.design.dense import Dense
+from fitserve.estimators.design.build import blocks_of, number_blocks
+from fitserve.estimators.design.dense import Ones
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
@@ -38,6 +38,7 @@ class Problem:
     objective: LinearObjective  # With no penalty.
     shown: Array  # The layout's columns that are terms, in the user's order.
     columns: Array  # Those that are in the design, ascending.
+    centres: Array  # What each number column of the design is less than the user's.
     start: Tensor
     null_value: float  # The objective of the null model.
 
@@ -60,7 +61,7 @@ class Problem:
         """The intercept in the user's units, as a combination of the design's coefficients."""
         terms, scales = self.structure.terms, self.objective.design.scales
         row = np.zeros(terms.width)
-        row[0], row[terms.numbers] = 1, -terms.means
+        row[0], row[terms.numbers] = 1, -self.centres
         return scales.new_tensor(row[self.columns]) / scales
 
 
@@ -70,7 +71,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
         detail = f"The model would have over {MAX_COEFFICIENTS:,} coefficients; use fewer levels, words or classes."
         raise TooLarge(detail)
     shown = terms.columns(data.schema, intercept=structure.intercept, contrasts=contrasts)
-    design = _scaled_design(structure, data, run)
+    design, centres = _scaled_design(structure, data, run)
     columns = np.sort(shown[design.moments.cpu().numpy()[shown] > 0])
     if not len(columns):
         raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
@@ -91,12 +92,12 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     beta = objective.flat(start)
     if not math.isfinite(null_value):
         objective, beta = _start_from_data(objective, data)
-    return Problem(structure, objective, shown, columns, beta, null_value)
+    return Problem(structure, objective, shown, columns, centres, beta, null_value)
 
 
 def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bool) -> tuple[Tensor, float, float]:
     """The intercepts, the objective there, and a scale for tolerances."""
-    design = Design.of([Dense(torch.ones_like(weights)[None])], weights)
+    design = Design.bare([Ones(len(weights), weights.device)], weights)
     f = LinearObjective(design, loss, offset, 1.0)
     point = f.at(loss.start(weights, offset) if intercept else weights.new_zeros(loss.outputs))
     if intercept and offset is not None and math.isfinite(point.value):
@@ -106,21 +107,18 @@ def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bo
     return point.beta, point.value, point.value + rounding + 1e-300
 
 
-def _scaled_design(structure: Structure, data: Training, run: Run) -> Design:
-    """Number columns at unit variance."""
+def _scaled_design(structure: Structure, data: Training, run: Run) -> tuple[Design, Array]:
+    """Number columns at unit variance, and their centres. With no intercept, nothing would absorb a centring."""
     terms, weights = structure.terms, run.tensor(data.shares)
-    blocks = blocks_of(terms, data.features, run)
-    design = Design.of(blocks, weights)
+    numbers, centres = number_blocks(terms, data.features, run, centred=structure.intercept)
+    design = Design.of(blocks_of(terms, data.features, run, numbers), weights)
     if not bool(design.moments.isfinite().all()):
         raise InvalidRequest("An interaction's values are too large to square; rescale its columns.")
     variances = design.moments
-    if terms.products or any(factor.numbers for factor in terms.factors):
+    if terms.products or any(factor.numbers for factor in terms.factors) or (centres != terms.means).any():
         variances = variances - design.transposed_times(weights[None])[:, 0].square()
         variances = variances.where(variances > 1e-12 * design.moments, design.moments)
-    if not structure.intercept and len(terms.means):  # Nothing would absorb the centring.
-        blocks[1] = Dense(blocks[1].dense() + run.tensor(terms.means)[:, None])
-        design = Design.of(blocks, weights)
-    return design.rescaled(variances.sqrt().where(run.tensor(terms.has_units()) & (variances > 0), 1))
+    return design.rescaled(variances.sqrt().where(run.tensor(terms.has_units()) & (variances > 0), 1)), centres
 
 
 def _start_from_data(f: LinearObjective, data: Training) -> tuple[LinearObjective, Tensor]:

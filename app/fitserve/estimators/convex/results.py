@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fitserve.data.arrays import Array
+from fitserve.data.arrays import Array, in_pieces
 from fitserve.errors import Notice, counted, listed
 from fitserve.estimators.base import FitReport, Fitted
 from fitserve.estimators.convex.engine import Engine, Optimum
@@ -89,7 +89,8 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     choice, held_out = optimum.choice, None
     if choice is not None and choice.eta is not None:
         held_out = choice.rows, response.outputs(choice.eta.T.cpu().numpy())
-    outputs = response.outputs(solution.point.state.T.cpu().numpy())
+    eta = solution.point.state.T.cpu().numpy()
+    outputs = in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2**17 // eta.shape[1])
     return Fitted(
         predictor, options.model_copy(update=resolved | resolved_method), report, (slice(None), outputs), held_out
     )
@@ -106,8 +107,7 @@ def _coefficients(optimum: Optimum) -> Array:
 
 def _for_serving(problem: Problem, per_column: torch.Tensor) -> Array:
     terms, table = problem.structure.terms, problem.in_layout(per_column / problem.objective.design.scales[:, None])
-    if not problem.structure.intercept:  # Serving centres the numbers all the same.
-        table[0] = terms.means @ table[terms.numbers]
+    table[0] += (terms.means - problem.centres) @ table[terms.numbers]  # Serving centres every number.
     return table
 
 
@@ -141,9 +141,9 @@ def _uncertainty(engine: Engine, optimum: Optimum, figures: Figures, binding: in
         if reason is not None and asked is not False:
             engine.run.notices.append(Notice("no_standard_errors", f"Standard errors are left out. {reason}"))
         return None, None
-    f, terms = problem.objective, problem.structure.terms
+    f, terms = optimum.objective, problem.structure.terms
     root = covariance_root(f, optimum.solution.point, optimum.runaway)
-    root *= (figures.dispersion / engine.data.total_weight) ** 0.5
+    root = root * (figures.dispersion / engine.data.total_weight) ** 0.5
     errors, spread = errors_from(problem, root), None
     if optimum.runaway is not None:
         errors = errors.masked_fill(runaway_terms(problem, optimum.runaway), torch.nan)

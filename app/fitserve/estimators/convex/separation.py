@@ -7,7 +7,7 @@ from fitserve.estimators.base import Run, Training
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective, information
 from fitserve.estimators.convex.problem import Problem
-from fitserve.estimators.design.blocks import Codes
+from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.terms import Terms
 from fitserve.solvers.linalg import unit_diagonal
 from fitserve.solvers.objective import Point

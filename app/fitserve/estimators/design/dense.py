@@ -1,15 +1,12 @@
-"""A block of number columns, and its products on every core."""
+"""Blocks with an entry in every cell: number columns, and the intercept's ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-Rows = Tensor | slice
-Elementwise = Callable[[Tensor], Tensor]
-
-_LARGE = 2**20  # Entries.
+from fitserve.estimators.design.indexing import Elementwise, Rows
+from fitserve.estimators.design.lanes import product
 
 
 @dataclass(frozen=True)
@@ -20,46 +17,35 @@ class Dense:
     def width(self) -> int:
         return len(self.values)
 
+    @property
+    def entries_per_row(self) -> float:
+        return self.width
+
     def times(self, coefficients: Tensor) -> Tensor:
-        if self.width == 1:
-            return coefficients.T * self.values
-        if (lanes := _lanes(self.values)) == 1:
-            return coefficients.T @ self.values
-        even, rest = _side_by_side(self.values, lanes)
-        parts = torch.bmm(coefficients.T.contiguous().expand(lanes, -1, -1), even)
-        return torch.cat([*parts, coefficients.T @ rest], 1)
+        return product(coefficients.T, self.values)
 
     def transposed_times(self, per_row: Tensor) -> Tensor:
-        if (lanes := _lanes(self.values)) == 1:
-            return (per_row @ self.values.T).T
-        (even, rest), (by_even, by_rest) = _side_by_side(self.values, lanes), _side_by_side(per_row.contiguous(), lanes)
-        return torch.bmm(by_even, even.mT).sum(0).addmm_(by_rest, rest.T).T
+        return product(per_row, self.values.T).T
 
     def gram(self, weights: Tensor) -> Tensor:
-        """X' diag(weights) X. It is symmetric, so the lower left quarter is mirrored instead of computed."""
-        lanes, half = _lanes(self.values), self.width // 8 * 4
-        if lanes == 1 and (self.values.is_cuda or self.values.numel() < _LARGE):
-            return (self.values * weights) @ self.values.T
-        equal, step = _all_equal(weights), lanes * 2048
-        roots, whole = weights.sqrt(), len(weights) // lanes * lanes
-        upper = weights.new_zeros(lanes, half, self.width)
-        lower = weights.new_zeros(lanes, self.width - half, self.width - half)
-        for values, part in zip(self.values[:, :whole].split(step, 1), roots[:whole].split(step), strict=True):
-            even = _side_by_side(values, lanes)[0]
-            even = even if equal else even * part.view(lanes, 1, -1)
-            upper.baddbmm_(even[:, :half], even.mT)
-            lower.baddbmm_(even[:, half:], even[:, half:].mT)
-        top, rest = upper.sum(0), self.values[:, whole:] * roots[whole:]
-        gram = torch.cat([top, torch.cat([top[:, half:].T, lower.sum(0)], 1)])
-        return (gram * weights[0] if equal else gram).addmm_(rest, rest.T)
+        """X' diag(weights) X, as a matrix times its own transpose, which takes half the work."""
+        low, high = weights.aminmax()
+        if low == high:
+            return product(self.values, self.values.T).mul_(low)
+        if low < 0 < high:
+            return self.gram(weights.clamp(min=0)) + self.gram(weights.clamp(max=0))
+        gram = weights.new_zeros(self.width, self.width)
+        for values, roots in self._pieces(weights.abs().sqrt_(), at_least=1024):
+            scaled = values * roots
+            gram += product(scaled, scaled.T)
+        return gram.neg_() if low < 0 else gram
 
     def squares(self, per_row: Tensor) -> Tensor:
         """Like `transposed_times`, with each entry squared."""
-        if len(per_row) == 1 and _all_equal(per_row[0]):
+        if len(per_row) == 1 and torch.equal(*per_row.aminmax()):
             return torch.linalg.vector_norm(self.values, dim=1, keepdim=True).square() * per_row[0, 0]
-        step = max(2**18 // max(self.width, 1), 256)
-        parts = zip(self.values.split(step, 1), per_row.split(step, 1), strict=True)
-        return torch.stack([Dense(values.square()).transposed_times(part) for values, part in parts]).sum(0)
+        pieces = self._pieces(per_row, at_least=256)
+        return torch.stack([Dense(values.square()).transposed_times(part) for values, part in pieces]).sum(0)
 
     def dense(self) -> Tensor:
         return self.values
@@ -75,17 +61,38 @@ class Dense:
     def map(self, function: Elementwise) -> "Dense":
         return Dense(function(self.values))
 
-
-def _lanes(values: Tensor) -> int:
-    """BLAS runs a thin product on one core, but the members of a batch on one each."""
-    return 1 if values.is_cuda or values.numel() < _LARGE else min(torch.get_num_threads(), values.shape[1])
-
-
-def _side_by_side(values: Tensor, lanes: int) -> tuple[Tensor, Tensor]:
-    """Views of the table's rows as (lanes, columns, rows each), and of the few left over."""
-    whole = values.shape[1] // lanes * lanes
-    return values[:, :whole].unflatten(1, (lanes, -1)).transpose(0, 1), values[:, whole:]
+    def _pieces(self, per_row: Tensor, at_least: int) -> list[tuple[Tensor, Tensor]]:
+        """Of a size to stay in the processor's cache."""
+        step = max((2**26 if per_row.is_cuda else 2**19) // max(self.width, 1), at_least)
+        return list(zip(self.values.split(step, 1), per_row.split(step, -1), strict=True))
 
 
-def _all_equal(values: Tensor) -> bool:
-    return bool(values[0] == values[-1] == values[len(values) // 2]) and bool(values.min() == values.max())
+@dataclass(frozen=True)
+class Ones:
+    """The intercept's column, which takes no memory."""
+
+    rows: int
+    device: torch.device
+
+    width = 1
+    entries_per_row = 1
+
+    def times(self, coefficients: Tensor) -> Tensor:
+        return coefficients.T.expand(-1, self.rows)
+
+    def transposed_times(self, per_row: Tensor) -> Tensor:
+        return per_row.sum(1)[None]
+
+    squares = transposed_times
+
+    def dense(self) -> Tensor:
+        return torch.ones(1, 1, dtype=torch.float64, device=self.device).expand(1, self.rows)
+
+    def take(self, rows: Rows) -> "Ones":
+        return Ones(len(range(self.rows)[rows] if isinstance(rows, slice) else rows), self.device)
+
+    def select(self, columns: Tensor) -> "Ones":
+        return self
+
+    def map(self, function: Elementwise) -> "Ones":
+        return self

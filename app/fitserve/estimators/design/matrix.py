@@ -1,17 +1,26 @@
 """A design matrix with its row weights. Columns are scaled on the fly, so the data is never copied for that."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import iadd
 
 import torch
 from torch import Tensor
 
-from fitserve.estimators.design.blocks import Block, Bundle, Codes, Sparse, bundled, crossed, selected
-from fitserve.estimators.design.dense import Dense, Elementwise, Rows
+from fitserve.data.arrays import slices
+from fitserve.estimators.design.blocks import Block, bundled, chunks, cross
+from fitserve.estimators.design.codes import Bundle, Codes
+from fitserve.estimators.design.dense import Dense
+from fitserve.estimators.design.indexing import Elementwise, Rows, selected
+from fitserve.estimators.design.lanes import combined, lane_count
 
-_CHUNK_CELLS = 2**18  # A piece this size stays in the processor's cache.
 _SMALL_CELLS = 2**17
+_SHARD_CELLS = 2**17  # Some eight arrays of this size stay in the processor's cache.
+_LEAST_LANE_WORK = 2**18
+_LEADING_FACTORS = 32
+
+Shard = tuple[slice, "Design"]
 
 
 @dataclass(frozen=True)
@@ -20,17 +29,19 @@ class Design:
     weights: Tensor  # Of the rows; they sum to one.
     scales: Tensor  # What each column is divided by.
     moments: Tensor  # Each scaled column's weighted mean square.
+    splits: bool = True  # False for a shard.
+    _shards: dict[int, list[Shard]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, blocks: list[Block], weights: Tensor) -> "Design":
-        moments = torch.cat([block.squares(weights[None])[:, 0] for block in blocks])
-        return cls(tuple(block for block in blocks if block.width), weights, torch.ones_like(moments), moments)
+        design = cls.bare(blocks, weights)
+        return replace(design, moments=design.squares)
 
     @classmethod
-    def bare(cls, blocks: list[Block], rows: int) -> "Design":
-        """For serving, which needs no weights or moments."""
-        ones = torch.ones(sum(block.width for block in blocks), dtype=torch.float64)
-        return cls(tuple(block for block in blocks if block.width), ones.new_ones(rows), ones, ones)
+    def bare(cls, blocks: list[Block], weights: Tensor) -> "Design":
+        """With ones for moments."""
+        ones = weights.new_ones(sum(block.width for block in blocks))
+        return cls(tuple(block for block in blocks if block.width), weights, ones, ones)
 
     @property
     def rows(self) -> int:
@@ -40,27 +51,60 @@ class Design:
     def width(self) -> int:
         return len(self.scales)
 
-    @property
+    @cached_property
     def entries_per_row(self) -> float:
-        def entries(block: Block) -> float:
-            if isinstance(block, Sparse):
-                return block.matrix.nnz / self.rows
-            return block.width if isinstance(block, Dense) else len(block.parts) if isinstance(block, Bundle) else 1
+        return sum(block.entries_per_row for block in self.blocks)
 
-        return sum(map(entries, self.blocks))
+    def shards(self, outputs: int = 1, table: int = 0) -> list[Shard]:
+        """Views of the rows: some for each core, and small enough for its cache.
+
+        Each also works through a table of every column, or of the size given, so a wide design gets few.
+        """
+        entries = self.rows * self.entries_per_row
+        if not self.splits or self.weights.is_cuda or entries * outputs < 2 * _LEAST_LANE_WORK:
+            return [(slice(None), self)]
+        table = max(table, sum((block.joint if isinstance(block, Bundle) else block).width for block in self.blocks))
+        lanes = max(int(min(lane_count(), entries / (2 * table), entries * outputs / _LEAST_LANE_WORK)), 1)
+        cells = self.rows * (outputs + len(self.dense_columns) / 8)
+        count = lanes * max(int(min(cells / _SHARD_CELLS, entries / (32 * table)) / lanes), 1)
+        if count not in self._shards:
+            parts = slices(self.rows, -(-self.rows // count))
+            self._shards[count] = [(rows, replace(self.take(rows), splits=False)) for rows in parts]
+        return self._shards[count]
 
     def times(self, coefficients: Tensor) -> Tensor:
         """(columns, outputs) to (outputs, rows)."""
-        parts = (coefficients / self.scales[:, None]).split(self._widths)
-        result = self.blocks[0].times(parts[0]).contiguous()
-        for block, part in zip(self.blocks[1:], parts[1:], strict=True):
-            if part.any():  # A fit starts from zeros.
-                result += block.times(part)
-        return result
+        parts, whole = self._by_block(coefficients), coefficients.new_empty(coefficients.shape[1], self.rows)
+        return combined(
+            lambda at: whole[:, at[0]].copy_(at[1]._times(parts)), self.shards(len(whole)), lambda *_: whole
+        )
+
+    def there_and_back(self, coefficients: Tensor, between: Callable[[int, Tensor], Tensor]) -> Tensor:
+        """`transposed_times` of a function of `times`, a shard at a time, so that the data is fetched once.
+
+        The function also gets the index of the shard.
+        """
+        parts, shards = self._by_block(coefficients), self.shards(coefficients.shape[1])
+
+        def of_shard(index: int) -> Tensor:
+            per_row = between(index, shards[index][1]._times(parts))
+            return torch.cat([block.transposed_times(per_row) for block in shards[index][1].blocks])
+
+        return combined(of_shard, range(len(shards))).div_(self.scales[:, None])
 
     def transposed_times(self, per_row: Tensor) -> Tensor:
         """(outputs, rows) to (columns, outputs)."""
-        return torch.cat([block.transposed_times(per_row) for block in self.blocks]).div_(self.scales[:, None])
+        sums = self._summed(lambda rows, _, block: block.transposed_times(per_row[:, rows]), len(per_row))
+        return sums.div_(self.scales[:, None])
+
+    def sums_by(self, groups: Codes, *, squared: bool = False) -> Tensor:
+        """(columns, groups): the weighted sum of each column, or of its squares, over each group's rows."""
+
+        def sums(rows: slice, weights: Tensor, block: Block) -> Tensor:
+            return cross(block.map(torch.square) if squared else block, groups.take(rows), weights)
+
+        outputs = round(self.entries_per_row) if squared else 1
+        return self._summed(sums, outputs).div_(self.scales[:, None] ** (1 + squared))
 
     def gram(self, factors: Tensor | None = None) -> Tensor:
         """X' diag(weights * factors) X."""
@@ -69,33 +113,35 @@ class Design:
     def gram_diagonal(self, factors: Tensor) -> Tensor:
         """Exact for sparse columns. A dense one meets every row, so the mean factor serves."""
         weights = self.weights * factors
-        parts = zip(self.blocks, self.moments.split(self._widths), self.scales.split(self._widths), strict=True)
-        return torch.cat(
-            [
-                moments * weights.sum()
-                if isinstance(block, Dense)
-                else block.squares(weights[None])[:, 0] / scales.square()
-                for block, moments, scales in parts
-            ]
-        )
+
+        def squares(rows: slice, _: Tensor, block: Block) -> Tensor:
+            return weights.new_zeros(block.width, 1) if isinstance(block, Dense) else block.squares(weights[None, rows])
+
+        diagonal, dense = self._summed(squares)[:, 0] / self.scales.square(), self.dense_columns
+        return diagonal.index_copy_(0, dense, self.moments[dense] * weights.sum())
 
     def triangle(self, factors: Tensor | None = None, beside: Tensor | None = None) -> Tensor:
         """R of the QR factorisation of the weighted rows, with `beside` as a last column: the Gram's stable root."""
         roots = (self.weights if factors is None else self.weights * factors).sqrt()
         width = self.width + (beside is not None)
-        triangle = roots.new_zeros(0, width)
-        for rows in self.chunks(at_least=4 * width):
+
+        def of_rows(rows: slice) -> Tensor:
             part = self.take(rows).dense()
             part = part if beside is None else torch.cat([part, beside[None, rows]])
-            triangle = torch.linalg.qr(torch.cat([triangle, (part * roots[rows]).T]), mode="r").R
+            return torch.linalg.qr((part * roots[rows]).T, mode="r").R
+
+        def of_both(one: Tensor, other: Tensor) -> Tensor:
+            return torch.linalg.qr(torch.cat([one, other]), mode="r").R
+
+        triangle = combined(of_rows, self.chunks(at_least=8 * width), of_both)
         return torch.nn.functional.pad(triangle, (0, 0, 0, width - len(triangle)))
 
     def dense(self) -> Tensor:
         """(columns, rows), for a few rows."""
         return torch.cat([block.dense() for block in self.blocks]) / self.scales[:, None]
 
-    def chunks(self, at_least: int = 256) -> Iterator[slice]:
-        return _chunks(self.rows, self.width, at_least)
+    def chunks(self, at_least: int = 256) -> list[slice]:
+        return chunks(self.rows, self.width, at_least)
 
     def take(self, rows: Rows) -> "Design":
         """The weights are not scaled up again."""
@@ -138,7 +184,26 @@ class Design:
     @cached_property
     def squares(self) -> Tensor:
         """Like `moments`, but of these very rows and weights."""
-        return torch.cat([block.squares(self.weights[None])[:, 0] for block in self.blocks]) / self.scales.square()
+        return self._summed(lambda _, weights, block: block.squares(weights[None]))[:, 0] / self.scales.square()
+
+    @cached_property
+    def dense_columns(self) -> Tensor:
+        flags = [torch.full((block.width,), isinstance(block, Dense)) for block in self.blocks]
+        return torch.cat(flags).nonzero()[:, 0].to(self.weights.device)
+
+    @cached_property
+    def leading_factors(self) -> tuple[Tensor, float]:
+        """F and r such that F F' + r diag(moments) is near the dense columns' Gram matrix; by subspace iteration."""
+        if not len(columns := self.dense_columns):
+            return self.weights.new_zeros(0, 1), 1.0
+        part = (self.sample[1] if self.sample else self).select(columns)
+        sizes = part.moments.sqrt()
+        part, count = part.rescaled(sizes), min(_LEADING_FACTORS, len(columns))
+        probes = torch.randn(len(columns), count, generator=torch.Generator().manual_seed(0)).to(sizes)
+        basis = torch.linalg.qr(part.transposed_times(part.times(probes) * part.weights)).Q
+        values, rotation = torch.linalg.eigh(Dense(part.times(basis)).gram(part.weights))
+        rest = max(float(values[0]), 1e-8)
+        return basis @ rotation * (values - rest).clamp(min=0).sqrt() * sizes[:, None], rest
 
     @cached_property
     def _widths(self) -> list[int]:
@@ -148,35 +213,30 @@ class Design:
     def _plain_gram(self) -> Tensor:
         return self._gram(self.weights)
 
+    def _by_block(self, coefficients: Tensor) -> list[tuple[int, Tensor]]:
+        """Less those that are all zero, as a fit's first are."""
+        parts = enumerate((coefficients / self.scales[:, None]).split(self._widths))
+        return [(index, part) for index, part in parts if not index or part.any()]
+
+    def _times(self, parts: list[tuple[int, Tensor]]) -> Tensor:
+        last, *others = (self.blocks[index].times(part) for index, part in reversed(parts))
+        return reduce(iadd, others, last.contiguous())
+
+    def _summed(self, work: Callable[[slice, Tensor, Block], Tensor], outputs: int = 1) -> Tensor:
+        """Over the shards. The work gets each block of a shard, with the shard's rows and weights."""
+        return combined(
+            lambda at: torch.cat([work(at[0], at[1].weights, block) for block in at[1].blocks]), self.shards(outputs)
+        )
+
     def _gram(self, weights: Tensor) -> Tensor:
-        gram = weights.new_empty(self.width, self.width)
-        cells = [strip.split(self._widths, 1) for strip in gram.split(self._widths)]
-        for i, left in enumerate(self.blocks):
-            for j, right in enumerate(self.blocks[: i + 1]):
-                cross = _cross(left, right, weights)
-                cells[i][j].copy_(cross)
-                if i != j:
-                    cells[j][i].copy_(cross.T)
-        return gram.div_(self.scales).div_(self.scales[:, None])
+        def of_shard(shard: Shard) -> Tensor:
+            (rows, part), gram = shard, weights.new_empty(self.width, self.width)
+            cells = [strip.split(self._widths, 1) for strip in gram.split(self._widths)]
+            for i, left in enumerate(part.blocks):
+                for j, right in enumerate(part.blocks[: i + 1]):
+                    cells[i][j].copy_(block := cross(left, right, weights[rows]))
+                    if i != j:
+                        cells[j][i].copy_(block.T)
+            return gram
 
-
-def _cross(left: Block, right: Block, weights: Tensor) -> Tensor:
-    """left' diag(weights) right."""
-    if isinstance(left, Dense | Bundle) and left is right:
-        return left.gram(weights)
-    if isinstance(left, Codes | Bundle) and isinstance(right, Codes | Bundle):
-        one, other = (block.parts if isinstance(block, Bundle) else [block] for block in (left, right))
-        return crossed(one, other, weights)
-    if (not isinstance(left, Dense), left.width) < (not isinstance(right, Dense), right.width):
-        return _cross(right, left, weights).T
-    if right.width * len(weights) <= _CHUNK_CELLS or right.width == 1:
-        return left.transposed_times(right.dense() * weights)
-    result = weights.new_zeros(left.width, right.width)
-    for rows in _chunks(len(weights), right.width, 1024):
-        result += left.take(rows).transposed_times(right.take(rows).dense() * weights[rows])
-    return result
-
-
-def _chunks(rows: int, width: int, at_least: int) -> Iterator[slice]:
-    step = max(_CHUNK_CELLS // max(width, 1), at_least)
-    return (slice(start, start + step) for start in range(0, rows, step))
+        return combined(of_shard, self.shards(table=self.width**2 // 8)).div_(self.scales).div_(self.scales[:, None])

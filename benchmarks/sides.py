@@ -1,0 +1,103 @@
+"""fitserve and its peers, called in the same ways."""
+
+import http.client
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from urllib.parse import urlencode
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from fitserve import Client
+from fitserve.client.payloads import query_of
+from formats import ARROW, CSV, JSON, PARQUET, read, written
+from harness import free_port, listening, service
+from load import uvicorn
+
+MEDIA_TYPES = {"Parquet": PARQUET, "CSV": CSV, "JSON": JSON}
+
+
+def prepared(table, interface):
+    """What a caller holds before the clock starts."""
+    return table.to_pandas() if interface == "Client" else written(table, MEDIA_TYPES[interface])
+
+
+def outputs_in(reply, media_type):
+    """Probabilities, if there are any."""
+    if media_type == JSON:
+        reply = orjson.loads(reply)
+        return np.array(reply.get("probabilities") or reply["predictions"])
+    prediction, *shares = (column.to_numpy() for column in read(reply, media_type).columns)
+    return np.array(shares).T if shares else prediction
+
+
+class Side:
+    """`fit`, `predict` and `score` take an interface and what was `prepared` for it."""
+
+    prefix = ""
+
+    def __init__(self, connection, process):
+        self._connection, self.process = connection, process
+
+    def send(self, route, media_type, body, fields=None):
+        """Through http.client, which costs a tenth of what httpx does."""
+        path = f"{self.prefix}/{route}" + (f"?{urlencode(query_of(fields))}" if fields else "")
+        self._connection.request("POST", path, body, {"Content-Type": media_type, "Accept": media_type})
+        content = (reply := self._connection.getresponse()).read()
+        assert reply.status in (200, 201), content[:500]
+        return content
+
+    def call(self, route, interface, data, fields=None):
+        if interface == "Client":
+            return self.by_client(route, data, fields or {})
+        return self.send(route, MEDIA_TYPES[interface], data, fields)
+
+    def answer(self, route, interface, reply):
+        """Outputs, or metrics."""
+        if interface == "Client":
+            return reply
+        return outputs_in(reply, MEDIA_TYPES[interface]) if route == "predict" else orjson.loads(reply)["metrics"]
+
+    def outputs(self, table):
+        return outputs_in(self.send("predict", PARQUET, written(table, PARQUET)), PARQUET)
+
+
+class Ours(Side):
+    prefix = "/v1/models/timed"
+
+    def __init__(self, connection, running, client):
+        super().__init__(connection, running.process)
+        self.upload, self._client = running.upload, client
+
+    def by_client(self, route, frame, fields):
+        reply = getattr(self._client, route)("timed", frame, **{key: fields[key] for key in fields.keys() - {"wait"}})
+        if route == "predict":
+            return reply.predictions if reply.probabilities is None else reply.probabilities
+        return reply["metrics"]
+
+
+class Theirs(Side):
+    def __init__(self, connection, process, client):
+        super().__init__(connection, process)
+        self._client = client
+
+    def by_client(self, route, frame, fields):
+        """A data frame as Arrow, through httpx."""
+        body = written(pa.Table.from_pandas(frame), ARROW)
+        reply = self._client.post(f"/{route}", content=body, params=fields, headers={"Content-Type": ARROW})
+        if route == "predict":
+            return outputs_in(reply.raise_for_status().content, ARROW)
+        return reply.raise_for_status().json()["metrics"] if route == "score" else reply.raise_for_status()
+
+
+@contextmanager
+def both_sides():
+    port, connect = free_port(), partial(http.client.HTTPConnection, "127.0.0.1")
+    with ExitStack() as stack:
+        enter = stack.enter_context
+        peer, process = enter(listening([*uvicorn("peer_app", port), "--timeout-keep-alive=3600"], port, "/docs"))
+        running = enter(service())
+        url = running.http.base_url
+        ours = Ours(enter(closing(connect(url.port))), running, enter(Client(str(url), progress=False)))
+        yield ours, Theirs(enter(closing(connect(port))), process, peer)
