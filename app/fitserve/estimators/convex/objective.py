@@ -9,8 +9,8 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor
 
-from fitserve.estimators.convex.losses import Curvature, Loss
-from fitserve.estimators.convex.preconditioners import by_output, by_rows, kronecker, nearly_diagonal, positive
+from fitserve.estimators.convex.losses import Curvature, Loss, SoftmaxLoss
+from fitserve.estimators.convex.preconditioners import across_classes, by_rows, kronecker, nearly_diagonal, positive
 from fitserve.estimators.design.indexing import Rows
 from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
@@ -94,8 +94,8 @@ class LinearObjective:
         return hessian if chosen is None or len(chosen) == len(hessian) else hessian[chosen][:, chosen]
 
     def diagonal(self, point: Point) -> Tensor:
-        factors, shares = by_output(self.design, self.loss.curvature(point.state))
-        return self.flat(positive(self.design.gram_diagonal(factors)[:, None] * shares + self._ridge[:, None]))
+        diagonal = self.design.gram_diagonal(self.loss.curvature(point.state).diagonal())
+        return self.flat(positive(diagonal.add_(self._ridge[:, None])))
 
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
         design = self.design
@@ -110,6 +110,8 @@ class LinearObjective:
             multiply = by_rows(design, self.loss.curvature(point.state), self._ridge)
         elif design.width > MAX_HESSIAN or (dear and self.ridge is not None):
             multiply = nearly_diagonal(design, self.loss.curvature(point.state), self._ridge)
+            if isinstance(self.loss, SoftmaxLoss) and not self.loss.reference and self.free is None:
+                multiply = across_classes(multiply, self._ridge.where(self._ridge > 0, design.moments))
         elif self.loss.outputs <= 2 or (affordable and (exact or self.free is not None)):
             return inverse_of(self.hessian(point, exact=exact))
         else:

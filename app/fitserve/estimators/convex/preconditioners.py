@@ -32,13 +32,6 @@ def kronecker(design: Design, curvature: Curvature, missed: Tensor, ridge: Tenso
     return lambda matrix: columns @ (columns.T @ matrix @ classes / spectrum) @ classes.T
 
 
-def by_output(design: Design, curvature: Curvature) -> tuple[Tensor, Tensor]:
-    """The curvature's diagonal as a factor for each row times one for each output."""
-    per_output = curvature.diagonal()
-    overall = per_output.mean(0)
-    return overall, (per_output @ design.weights) / (overall @ design.weights).clamp(min=1e-300)
-
-
 def positive(diagonal: Tensor) -> Tensor:
     return diagonal.clamp_(min=1e-16 * float(diagonal.max()) + 1e-300)
 
@@ -49,32 +42,42 @@ def nearly_diagonal(design: Design, curvature: Curvature, ridge: Tensor) -> Mult
     Levels and words all lean on the intercept, so they are centred. Number columns share a few strong factors,
     which come back as a low-rank term, by Woodbury's identity.
     """
-    factors, shares = by_output(design, curvature)
-    total, diagonal = factors @ design.weights, design.gram_diagonal(factors)
+    factors, columns, (strong, rest) = curvature.diagonal(), design.dense_columns, design.leading_factors
+    totals, diagonal = factors @ design.weights, design.gram_diagonal(factors)
     means = torch.zeros_like(diagonal)
-    if isinstance(design.blocks[0], Ones) and len(design.dense_columns) + 1 < design.width:
-        means = design.transposed_times((factors * design.weights)[None])[:, 0] / total.clamp(min=1e-300)
-        means[0] = means[design.dense_columns] = 0
-    diagonal = (diagonal - total * means.square()).clamp(min=1e-3 * diagonal)
-    columns, (strong, rest) = design.dense_columns, design.leading_factors
+    if isinstance(design.blocks[0], Ones) and len(columns) + 1 < design.width:
+        means = design.transposed_times(factors * design.weights) / totals.clamp(min=1e-300)
+        means[0] = means[columns] = 0
+    diagonal = (diagonal - totals * means.square()).clamp(min=1e-3 * diagonal)
     diagonal[columns] *= rest
-    inverse = positive(diagonal[:, None] * shares + ridge[:, None]).reciprocal_()
-    roots = inverse[columns].sqrt()
-    strong = _woodbury(strong * (total / positive(diagonal + ridge)[columns]).sqrt()[:, None])
+    diagonal = positive(diagonal.add_(ridge[:, None]))
+    strong = _woodbury(strong * (totals.mean() / diagonal[columns].mean(1, keepdim=True)).sqrt())
+    roots = diagonal[columns].rsqrt()
 
     def multiply(matrix: Tensor) -> Tensor:
-        result = matrix.addr(means, matrix[0], alpha=-1).mul_(inverse)
+        result = matrix.addcmul(means, matrix[0], value=-1).div_(diagonal)
         result[columns] -= roots * (strong @ (strong.T @ (roots * matrix[columns])))
-        result[0] -= means @ result
+        result[0] -= (means * result).sum(0)
         return result
 
     return multiply
 
 
+def across_classes(multiply: Multiply, ridge: Tensor) -> Multiply:
+    """Adding the same to every class changes no row's loss, so that direction has the ridge's curvature alone."""
+
+    def split(matrix: Tensor) -> Tensor:
+        common = matrix.mean(1, keepdim=True)
+        result = multiply(matrix - common)
+        return result.add_(common / ridge[:, None] - result.mean(1, keepdim=True))
+
+    return split
+
+
 def by_rows(design: Design, curvature: Curvature, ridge: Tensor) -> Multiply:
     """For fewer rows than columns, where the Hessian is the ridge plus a term of low rank. Exact for one output."""
-    factors, _ = by_output(design, curvature)
-    roots = positive(ridge.maximum(1e-9 * design.gram_diagonal(factors))).rsqrt()[:, None]
+    factors = curvature.diagonal().mean(0, keepdim=True)
+    roots = positive(ridge[:, None].maximum(1e-9 * design.gram_diagonal(factors))).rsqrt()
     strong = _woodbury(design.dense().mul_(roots).mul_((factors * design.weights).sqrt()))
     return lambda matrix: roots * (roots * matrix - strong @ (strong.T @ (roots * matrix)))
 

@@ -111,14 +111,15 @@ class Design:
         return self._plain_gram if factors is None else self._gram(self.weights * factors)
 
     def gram_diagonal(self, factors: Tensor) -> Tensor:
-        """Exact for sparse columns. A dense one meets every row, so the mean factor serves."""
-        weights = self.weights * factors
+        """(outputs, rows) to (columns, outputs). A dense column meets every row, so for it the mean factor serves."""
+        weights, dense = self.weights * factors, self.dense_columns
 
         def squares(rows: slice, _: Tensor, block: Block) -> Tensor:
-            return weights.new_zeros(block.width, 1) if isinstance(block, Dense) else block.squares(weights[None, rows])
+            skipped = isinstance(block, Dense)
+            return weights.new_zeros(block.width, len(weights)) if skipped else block.squares(weights[:, rows])
 
-        diagonal, dense = self._summed(squares)[:, 0] / self.scales.square(), self.dense_columns
-        return diagonal.index_copy_(0, dense, self.moments[dense] * weights.sum())
+        diagonal = self._summed(squares, len(weights)).div_(self.scales.square()[:, None])
+        return diagonal.index_copy_(0, dense, self.moments[dense, None] * weights.sum(1))
 
     def triangle(self, factors: Tensor | None = None, beside: Tensor | None = None) -> Tensor:
         """R of the QR factorisation of the weighted rows, with `beside` as a last column: the Gram's stable root."""
