@@ -77,8 +77,8 @@ def clocked(work):
 
 
 def best_of(work, clock=clocked):
-    """The shortest time of the runs that fit in two seconds, at most 20, and the last result."""
-    times, end = [], time.monotonic() + 2
+    """The shortest time of the runs that start within a second, at most 20, and the last result."""
+    times, end = [], time.monotonic() + 1
     while not times or (len(times) < 20 and time.monotonic() < end):
         time.sleep(0.15 if not times or times[-1] > 0.03 else 0)  # Lets the last run's BLAS threads stop spinning.
         seconds, result = clock(work)

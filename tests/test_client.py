@@ -182,3 +182,9 @@ def test_nvidias_client_speaks_to_it(server, client, name, binary):
     assert_allclose(result.as_numpy("probabilities"), expected.probabilities)
     with pytest.raises(InferenceServerException, match="island"):
         remote.infer(name, inputs[:1])
+
+
+def test_a_warning_points_at_the_callers_line(client, name):
+    with pytest.warns(FitserveWarning) as caught:
+        client.fit(name, FILE, target="species")
+    assert {each.filename for each in caught} == {__file__}

@@ -54,7 +54,8 @@ class Front:
                 if b"accept" in headers and (form := table_format(headers[b"accept"])):
                     await send_table(*await predict_to_file(self._context, ref, upload, query, form), form, tag, send)
                 else:
-                    await send_json(await predict(self._context, ref, upload, query), tag, send)
+                    prediction = await predict(self._context, ref, upload, query)
+                    await send_json(prediction, tag, send, in_parts=scope["http_version"] != "1.0")
             elif route is _INFER:
                 await inference_protocol.infer(self._context, path, headers, tag, receive, send)
             else:

@@ -19,7 +19,7 @@ from fitserve.service.context import Context
 router = APIRouter(tags=["health"])
 
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
-_MILLISECOND = timedelta(milliseconds=1)
+_OVERLAP = timedelta(seconds=2)  # On an older SQLite, DBOS stamps whole seconds.
 
 
 class Metrics:
@@ -29,6 +29,7 @@ class Metrics:
         # For each method, route and status: a count for each bound, and then the seconds in all.
         self._requests: defaultdict[tuple[str, str, int], list[float]] = defaultdict(lambda: [0.0] * (len(_BOUNDS) + 1))
         self._outcomes, self._counted_until = Counter[str](succeeded=0, failed=0, cancelled=0), datetime.now(UTC)
+        self._counted: set[str] = set()
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -66,9 +67,9 @@ class Metrics:
         yield GaugeMetricFamily("fitserve_queue_depth", "Jobs that wait for a worker.", queue.count("queued"))
         yield GaugeMetricFamily("fitserve_jobs_running", "Jobs that a worker has.", queue.count("running"))
         with self._lock:
-            now = datetime.now(UTC)
-            self._outcomes.update(job.status for job in queue.ended_between(self._counted_until, now - _MILLISECOND))
-            self._counted_until = now
+            now, jobs = datetime.now(UTC), queue.ended_since(self._counted_until - _OVERLAP)
+            self._outcomes.update(job.status for job in jobs if job.id not in self._counted)
+            self._counted_until, self._counted = now, {job.id for job in jobs}
         ended = CounterMetricFamily("fitserve_jobs", "Jobs that ended since this process started.", labels=["status"])
         for status, count in self._outcomes.items():
             ended.add_metric([status], count)

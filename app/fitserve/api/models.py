@@ -57,7 +57,7 @@ async def fit(
 ) -> Response:
     """Trains a new version. 201 if the job succeeds within `wait` seconds, else 202 with its `Location`."""
     job_id = await jobs.start_fit(context, name, *await upload_of(request, "wait"), idempotency_key)
-    return await outcome_within(context, job_id, wait)
+    return await outcome_within(context, request, job_id, wait)
 
 
 @router.post(

@@ -47,15 +47,17 @@ def table_format(accept: bytes) -> TableFormat | None:
     return cast(TableFormat, first) if first in get_args(TableFormat) and not accept.startswith(b"text/plain") else None
 
 
-async def send_json(prediction: Prediction, headers: Headers, send: Send) -> None:
+async def send_json(prediction: Prediction, headers: Headers, send: Send, *, in_parts: bool) -> None:
+    """uvicorn would send parts as chunks even to HTTP/1.0, which has none."""
     key, model, answers, warnings, options, _ = prediction
-    if options is not NO_OPTIONS or answers.outputs.size > _WHOLE_REPLY_CELLS:
+    if options is NO_OPTIONS and answers.outputs.size <= _WHOLE_REPLY_CELLS:
+        classes, predictions = model.target.classes, answers.predictions(model.target).tolist()
+        probabilities = None if classes is None else answers.outputs.tolist()
+        body = _encode(Predictions(key.name, key.version, warnings, classes, predictions, probabilities))
+    elif in_parts:
         return await _send_parts(_json_parts(prediction), [_JSON, *headers], send)
-    classes = model.target.classes
-    probabilities = None if classes is None else answers.outputs.tolist()
-    body = _encode(
-        Predictions(key.name, key.version, warnings, classes, answers.predictions(model.target).tolist(), probabilities)
-    )
+    else:
+        body = await asyncio.to_thread(b"".join, _json_parts(prediction))
     await send(
         {
             "type": "http.response.start",

@@ -11,7 +11,7 @@ import uvicorn
 
 from fitserve.api.app import create_app
 from fitserve.api.guard import is_loopback
-from fitserve.api.protocol import JoiningProtocol
+from fitserve.api.protocol import Protocol
 from fitserve.errors import InvalidRequest
 from fitserve.service.context import Context
 from fitserve.settings import Settings
@@ -32,7 +32,7 @@ def serve(settings: Settings) -> None:
             create_app(context),
             host=settings.host,
             port=settings.port,
-            http=JoiningProtocol,
+            http=Protocol,
             ws="none",
             log_config=None,
             access_log=False,

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
-from fitserve.data.readers.arrow import as_text
+from fitserve.data.readers.arrow_types import as_text
 from fitserve.errors import InvalidRequest, InvalidValue, quoted
 
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}

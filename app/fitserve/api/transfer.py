@@ -1,6 +1,7 @@
 """Export and import."""
 
 import asyncio
+import os
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
@@ -21,6 +22,7 @@ def export_model(context: ContextDep, ref: Ref) -> Response:
     """One version as a zip file, for import elsewhere."""
     key, file = transfer.export_version(context, ref)
     headers = {"Content-Disposition": f'attachment; filename="{key.name}-{key.version}.zip"'}
+    headers["Content-Length"] = str(os.fstat(file.fileno()).st_size)
     return StreamingResponse(iter(lambda: file.read(2**20), b""), headers=headers, media_type="application/zip")
 
 

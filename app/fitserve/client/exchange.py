@@ -3,6 +3,8 @@
 A flow yields a request to be sent, or seconds to be slept, and is sent the response.
 """
 
+import sys
+import traceback
 import warnings
 from collections.abc import AsyncIterator, Generator, Iterator
 from dataclasses import dataclass
@@ -46,8 +48,11 @@ class FitserveWarning(UserWarning):
 
 
 def warn_of(notices: list[dict[str, Any]]) -> None:
+    """Each points at the first line outside this package, which is the caller's."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1) if notices else ()
+    level = next((level for level, (frame, _) in frames if frame.f_globals.get("__package__") != __package__), 1)
     for notice in notices:
-        warnings.warn(FitserveWarning(notice["detail"], notice["code"], notice.get("column")), stacklevel=5)
+        warnings.warn(FitserveWarning(notice["detail"], notice["code"], notice.get("column")), stacklevel=level)
 
 
 class _Upload(httpx.SyncByteStream, httpx.AsyncByteStream):

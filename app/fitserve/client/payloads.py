@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import msgspec
 ARROW = "application/vnd.apache.arrow.stream"
 JSON = "application/json"
 _MANY_ROWS = 1000
+_MISSING_TYPES = "NAType", "NaTType"  # Of pandas.
 _PIECE = 2**20
 # The server tells the other formats, and gzip, by their first bytes.
 _BY_SUFFIX = {
@@ -96,7 +98,8 @@ def _columns_of(data: Any) -> dict[str, Any]:
 
 def _from_columns(columns: dict[str, Any]) -> Payload:
     """As Arrow if there are many rows, unless some column mixes types."""
-    if len(next(iter(columns.values()), ())) >= _MANY_ROWS:
+    columns = {str(name): each for name, each in columns.items()}
+    if len(next(iter(columns.values()), ())) >= _MANY_ROWS and not any(map(_mixes_types, columns.values())):
         import pyarrow as pa
 
         try:
@@ -118,6 +121,17 @@ def _from_columns(columns: dict[str, Any]) -> Payload:
     )
 
 
+def _mixes_types(cells: Any) -> bool:
+    """Arrow would turn some mixes into one type without a word: a time into a date, or True into 1.0."""
+    if not isinstance(cells, list | tuple) and str(getattr(cells, "dtype", None)) != "object":
+        return False
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) > 1:  # NaN is how pandas writes a missing value of any type.
+        kinds = {type(cell) for cell in cells if not (isinstance(cell, float) and math.isnan(cell))} - {type(None)}
+    kinds = {kind for kind in kinds if kind.__name__ not in _MISSING_TYPES}
+    return len(kinds) > 1 and not all(issubclass(kind, Real) and kind.__name__ != "bool" for kind in kinds)
+
+
 def _json_table(form: str, table: Any) -> Payload:
     """JSON would turn an infinity into a missing value without a word."""
     groups = table.values() if form == "columns" else (row.values() for row in table)
@@ -128,7 +142,7 @@ def _json_table(form: str, table: Any) -> Payload:
 
 def _plain(value: Any) -> Any:
     """numpy's, pandas' and Arrow's own types as JSON's."""
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if type(value).__name__ in _MISSING_TYPES:
         return None
     if getattr(getattr(value, "dtype", None), "kind", None) == "M" and not hasattr(value, "index"):
         value = value.astype("datetime64[us]")

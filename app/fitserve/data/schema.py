@@ -130,7 +130,7 @@ class Schema(Struct, dict=True):
         if column.absent_at is not None and not encoder.optional:
             detail = f"The key {quoted(name)} is absent; add it, with null if the value is unknown."
             raise MissingColumn(detail, name, column.absent_at)
-        return replace(column, name=name)
+        return column if column.name == name else replace(column, name=name)
 
 
 def required_numbers(table: Table, name: str) -> Array:

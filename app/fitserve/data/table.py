@@ -82,7 +82,8 @@ class Table:
         return replace(self, columns=columns, rows=len(rows), origin=origin)
 
     def slice(self, start: int, most: int) -> "Table":
-        rows = min(most, self.rows - start)
+        if (rows := min(most, self.rows - start)) == self.rows:
+            return self
         columns = {name: column.slice(start, rows) for name, column in self.columns.items()}
         origin = np.arange(start, start + rows) if self.origin is None else self.origin[start : start + rows]
         return replace(self, columns=columns, rows=rows, origin=origin if start else self.origin)

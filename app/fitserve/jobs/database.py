@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dbos import DBOS
+from dbos import error as dbos_errors
 from filelock import FileLock
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -27,7 +28,7 @@ FOR EACH ROW EXECUTE FUNCTION dbos.fitserve_changed();
 
 class Sqlite:
     def __init__(self, path: Path) -> None:
-        self.url, self._lock = f"sqlite:///{path}", threading.Lock()
+        self.url, self._lock = URL.create("sqlite", database=str(path)).render_as_string(), threading.Lock()
         self._watcher = sqlite3.connect(path, timeout=30, check_same_thread=False)
         self._watcher.execute("PRAGMA journal_mode=WAL")  # Readers then never wait for a writer.
         DBOS.migrate(self.url)
@@ -82,14 +83,14 @@ def open_database(settings: Settings, layout: Layout) -> Database:
         url = make_url(text).set(drivername="postgresql")
         if settings.queue_password_file is not None:
             url = url.set(password=settings.queue_password_file.read_text().strip())
-        return Postgres(url.render_as_string(hide_password=False))
+        return Postgres(url.render_as_string(hide_password=False).replace(" ", "%20"))  # libpq takes no space.
 
 
 @contextmanager
 def reachable() -> Iterator[None]:
     try:
         yield
-    except (DBAPIError, PoolTimeout):
+    except (DBAPIError, PoolTimeout, dbos_errors.DBOSQueryTimeoutError):
         raise Unavailable(
             "The job queue's database does not answer; try again shortly. Predict is not affected."
         ) from None

@@ -52,10 +52,8 @@ class JobQueue:
         return self._jobs(self._client.list_workflows(limit=limit, offset=offset, sort_desc=True))
 
     @reachable()
-    def ended_between(self, start: datetime, end: datetime) -> list[Job]:
-        return self._jobs(
-            self._client.list_workflows(completed_after=start.isoformat(), completed_before=end.isoformat())
-        )
+    def ended_since(self, start: datetime) -> list[Job]:
+        return self._jobs(self._client.list_workflows(completed_after=start.isoformat()))
 
     def count(self, status: Status, most: int | None = None) -> int:
         return len(self._brief(status="ENQUEUED" if status == "queued" else "PENDING", limit=most))

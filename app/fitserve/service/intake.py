@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from fitserve.data.readers.body import on_content
@@ -49,18 +50,16 @@ async def read_table(context: Context, upload: Upload, query: dict[str, Any]) ->
 async def _read(context: Context, upload: Upload) -> tuple[dict[str, Any], Table | None]:
     body, limits = upload.body, context.limits
     if upload.format not in ("json", "jsonl", "xlsx"):
-        return {}, await asyncio.to_thread(read_file, upload, limits)
+        return {}, await run(read_file, upload, limits, inline=upload.format == "csv" and body.size < SMALL_BYTES)
     limits.require_object_bytes(body.size)
-    readers: dict[str, tuple[Any, ...]] = {
-        "json": (read_json,),
-        "jsonl": (read_json_lines,),
-        "xlsx": (read_workbook, upload.sheet),
+    readers: dict[str, Callable[[bytes], Table | tuple[dict[str, Any], Table | None]]] = {
+        "json": partial(read_json, limits=limits),
+        "jsonl": partial(read_json_lines, limits=limits),
+        "xlsx": partial(read_workbook, sheet=upload.sheet, limits=limits),
     }
-    reader, *arguments = readers[upload.format]
+    read = readers[upload.format]
     if body.path:
-        found = await context.side_process.run(on_content, reader, body.path, *arguments, limits)
+        found = await context.side_process.run(on_content, read, body.path)
     else:
-        found = await run(
-            reader, body.content(), *arguments, limits, inline=body.size < SMALL_BYTES and upload.format != "xlsx"
-        )
+        found = await run(read, body.content(), inline=body.size < SMALL_BYTES and upload.format != "xlsx")
     return ({}, found) if isinstance(found, Table) else found

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterator
-from tempfile import TemporaryFile
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -55,9 +55,12 @@ async def predict(context: Context, ref: str, upload: Upload, query: dict[str, A
         if outputs is not None:
             return Prediction(key, model, Answers(outputs), [])
     fields, table = await read_table(context, upload, query)
-    return await _predict_table(
-        context, key, model, table, validated(PredictOptions, fields) if fields else NO_OPTIONS, body.size
-    )
+    options = validated(PredictOptions, fields) if fields else NO_OPTIONS
+    return await _predict_table(context, key, model, table, options, _is_small(table, upload))
+
+
+def _is_small(table: Table, upload: Upload) -> bool:
+    return upload.body.size < SMALL_BYTES and table.rows < 100
 
 
 async def _large_clean_outputs(context: Context, model: Model, clean: CleanJson, body: Body) -> Array | None:
@@ -76,13 +79,11 @@ async def _large_clean_outputs(context: Context, model: Model, clean: CleanJson,
 
 
 async def _predict_table(
-    context: Context, key: Key, model: Model, table: Table, options: PredictOptions, size: int
+    context: Context, key: Key, model: Model, table: Table, options: PredictOptions, small: bool
 ) -> Prediction:
-    """`size` is of the request, in bytes."""
     notices = list(table.warnings)
     if not table.rows:
         return Prediction(key, model, Answers(model.predict(table, notices)), notices)
-    small = size < SMALL_BYTES and table.rows < 100
     kept = {name: table.require(name).cells for name in options.keep}
     with table.locating():
         features = await run(model.encode, table, notices, inline=small and not model.schema.images)
@@ -104,8 +105,9 @@ async def predict_to_file(
     fields, table = await read_table(context, upload, query)
     if not table.rows:
         raise InvalidRequest("There are no rows to predict.")
-    notices, file = list(table.warnings), TemporaryFile(dir=context.layout.temporary)  # noqa: SIM115
-    await asyncio.to_thread(write_table, _parts(model, table, validated(PredictOptions, fields), notices), file, form)
+    notices, file = list(table.warnings), SpooledTemporaryFile(2**20, dir=str(context.layout.temporary))  # noqa: SIM115
+    parts = _parts(model, table, validated(PredictOptions, fields), notices)
+    await run(write_table, parts, file, form, inline=_is_small(table, upload) and not model.predictor.slow)
     return key, file, notices
 
 

@@ -4,7 +4,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from fitserve.data.readers.body import Body
-from fitserve.data.readers.json import from_rows
+from fitserve.data.readers.json_cells import from_rows
 from fitserve.errors import UnreadableData
 from fitserve.model.model import Model
 from fitserve.model.version import Version

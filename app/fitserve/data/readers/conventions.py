@@ -14,33 +14,41 @@ from fitserve.errors import Notice, quoted
 
 BLANKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N", "<NA>", "None")
 
+_BLANKS = pa.array(BLANKS)
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "合计", "总计", "合計"}
 _NUMBER = r"^\W{0,3}\d[\d.,]*(e[-+]?\d+)?\W{0,3}$"
 
 
-def decimal_mark(cells: pa.Table) -> Decimal | None:
-    """The mark that the first rows' numbers show, if they agree."""
+def decimal_mark(cells: pa.Table, usual: Decimal | None) -> Decimal | None:
+    """The mark that the first rows' numbers show, if they agree, and else the usual one."""
     sample = pa.chunked_array([chunk for column in cells.slice(0, 200).columns[:200] for chunk in column.chunks])
+    if usual == "." and not pc.any(pc.match_substring(sample, ",")).as_py():
+        return usual
     sample = sample.filter(pc.match_substring_regex(sample, r"^.{0,25}\d[.,]\d.{0,25}$")).combine_chunks()
     if not pc.any(pc.match_substring(sample, ",")).as_py():
-        return "." if pc.any(pc.match_substring_regex(sample, r"^\d+\.(\d\d?|\d{4,})$")).as_py() else None
+        return "." if pc.any(pc.match_substring_regex(sample, r"^\d+\.(\d\d?|\d{4,})$")).as_py() else usual
     unread = {mark: np.isnan(values) for mark, values in read_marked(sample).items()}
     point, comma = (unread[","] & ~unread["."]).any(), (unread["."] & ~unread[","]).any()
-    return None if point == comma else "." if point else ","
+    return usual if point == comma else "." if point else ","
 
 
-def blanks_of(columns: Sequence[pa.ChunkedArray], candidates: Sequence[str]) -> tuple[str, ...]:
+def blanks_of(columns: Sequence[pa.ChunkedArray]) -> tuple[str, ...]:
     """The words that stand in the file's number columns, which must be how it writes a missing value."""
     found: set[str] = set()
-    for cells in columns if candidates else ():
-        words = pa.array(candidates, cells.type)
+    for cells in filter(_may_hold_blanks, columns):
         written = cells.slice(0, 200).drop_null()
         head = pc.utf8_trim_whitespace(written)
-        others = head.filter(pc.invert(pc.is_in(head, words)))
+        others = head.filter(pc.invert(pc.is_in(head, _BLANKS)))
         if pc.all(pc.match_substring_regex(others, _NUMBER)).as_py():
             cells = cells if head.equals(written) else pc.utf8_trim_whitespace(cells)
-            found.update(cells.filter(pc.is_in(cells, words)).unique().to_pylist())
+            found.update(cells.filter(pc.is_in(cells, _BLANKS)).unique().to_pylist())
     return tuple(sorted(found))
+
+
+def _may_hold_blanks(cells: pa.ChunkedArray) -> bool:
+    """Each of those words has an n."""
+    texts = (part.buffers()[2] or b"" for part in cells.chunks)
+    return any(b"N" in (text := bytes(each)) or b"n" in text for each in texts)
 
 
 def without_empty_rows(cells: pa.Table) -> pa.Table:

@@ -6,15 +6,16 @@ from functools import reduce
 import pyarrow as pa
 from pyarrow import csv
 
-from fitserve.data.readers.conventions import BLANKS, blanks_of, decimal_mark, without_empty_rows, without_totals
+from fitserve.data.readers.conventions import blanks_of, decimal_mark, without_empty_rows, without_totals
 from fitserve.data.readers.dialect import Dialect, find_dialect, records
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes, count_of, line_end, not_in_charset
 from fitserve.data.table import Column, Decimal, Table
-from fitserve.errors import UnreadableData, counted
+from fitserve.errors import TooLarge, UnreadableData, counted
 
 _HEAD_BYTES = 2**16
+_MOST_ROW_BYTES = 2**27
 
 
 def read_delimited(text: Bytes, decimal: Decimal | None, limits: Limits) -> Table:
@@ -26,14 +27,13 @@ def read_delimited(text: Bytes, decimal: Decimal | None, limits: Limits) -> Tabl
     limits.require_shape(0 if quotes else lines - dialect.header.last_line, len(names))
     if quotes % 2:
         _require_closed_quotes(_decoded(text[:]), dialect)
-    cells = without_empty_rows(_parse(text, dialect, names, bool(quotes), limits))
+    cells = without_empty_rows(_parse(text, dialect, names, bool(quotes)))
+    limits.require_shape(cells.num_rows, len(names))
     if not cells.num_rows:
         detail = "The file has a header and no rows. curl's -d strips line breaks; send it with --data-binary."
         raise UnreadableData(detail)
-    decimal = decimal or decimal_mark(cells) or ("." if dialect.separator == "," else None)
-    blanks = blanks_of(
-        cells.columns, BLANKS if len(text) < 2**24 else [word for word in BLANKS if word.encode() in text[: 2**24]]
-    )
+    decimal = decimal or decimal_mark(cells, "." if dialect.separator == "," else None)
+    blanks = blanks_of(cells.columns)
     columns = {
         name: Column(name, column, spelt=True, decimal=decimal, blanks=blanks)
         for name, written, column in zip(names, dialect.header.cells, cells.columns, strict=True)
@@ -52,7 +52,7 @@ def _decoded(text: bytes) -> str:
         raise not_in_charset("utf-8", error) from None
 
 
-def _parse(text: Bytes, dialect: Dialect, names: list[str], quotes: bool, limits: Limits) -> pa.Table:
+def _parse(text: Bytes, dialect: Dialect, names: list[str], quotes: bool) -> pa.Table:
     start = reduce(lambda at, _: line_end(text, at), range(dialect.header.last_line), 0)
     schema = pa.schema([(name, pa.string()) for name in names])
     if start == len(text):
@@ -62,14 +62,19 @@ def _parse(text: Bytes, dialect: Dialect, names: list[str], quotes: bool, limits
         return "error" if row.text.replace(dialect.separator, "").strip() else "skip"
 
     parsing = csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=quotes, invalid_row_handler=is_blank)
-    reading = csv.ReadOptions(column_names=names, block_size=2**24, use_threads=len(text) > 2**20)
     converting = csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
-    try:
-        cells = csv.read_csv(pa.BufferReader(pa.py_buffer(text)[start:]), reading, parsing, converting)
-    except pa.ArrowInvalid as error:
-        raise _uneven_row(_decoded(text[:]), dialect) or UnreadableData(f"The file cannot be read: {error}") from None
-    limits.require_shape(cells.num_rows, len(names))
-    return cells
+    # Small blocks stay in the cache, but no row may be longer than one.
+    for size in (max(2**20, 2**13 * len(names)), _MOST_ROW_BYTES):
+        reading = csv.ReadOptions(
+            column_names=names, block_size=min(size, _MOST_ROW_BYTES), use_threads=len(text) > size
+        )
+        try:
+            return csv.read_csv(pa.BufferReader(pa.py_buffer(text)[start:]), reading, parsing, converting)
+        except pa.ArrowInvalid as error:
+            if "straddl" not in str(error):
+                fault = _uneven_row(_decoded(text[:]), dialect)
+                raise fault or UnreadableData(f"The file cannot be read: {error}") from None
+    raise TooLarge(f"A row of a CSV file may have {_MOST_ROW_BYTES:,} bytes; send the table as Parquet.")
 
 
 def _uneven_row(text: str, dialect: Dialect) -> UnreadableData | None:

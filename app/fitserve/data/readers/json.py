@@ -1,32 +1,46 @@
 """Tables sent as JSON: rows, columns, or X and y."""
 
 import re
-from itertools import chain
+from contextlib import suppress
 from json import detect_encoding
 from typing import Any
 
 import msgspec
-import pyarrow as pa
+from msgspec import Raw
 
-from fitserve.data.levels import spelling
+from fitserve.data.readers.json_cells import column_of, from_row_texts, from_rows, require_each
 from fitserve.data.readers.limits import Limits
-from fitserve.data.table import Column, Table
-from fitserve.errors import InvalidRequest, InvalidValue, UnreadableData, counted, quoted
+from fitserve.data.table import Table
+from fitserve.errors import InvalidRequest, UnreadableData, counted, quoted
 
 FORMS = ("rows", "columns", "X")
 
-_ARROW_TYPES = {frozenset([bool]): pa.bool_(), frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
+_MANY_BYTES = 2**19
 
 
 def read_json(body: bytes, limits: Limits) -> tuple[dict[str, Any], Table | None]:
     """The fields that are not data, and the table if there is one."""
-    fields, table = _split(decode(body), limits)
+    fields, table = _many_rows(body, limits) or _split(decode(body), limits)
     return fields, table and limits.require_shallow(table)
 
 
+def _many_rows(body: bytes, limits: Limits) -> tuple[dict[str, Any], Table] | None:
+    """Without holding them all as objects. None for any other body, and for one whose fault is yet to be named."""
+    if len(body) < _MANY_BYTES or b'"rows"' not in body[:_MANY_BYTES]:
+        return None
+    with suppress(msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        parts = msgspec.json.decode(body, type=dict[str, Raw])
+        texts = msgspec.json.decode(parts.pop("rows", b"[]"), type=list[Raw])
+        if texts and not parts.keys() & {*FORMS, "y"} and (table := from_row_texts(texts, limits)):
+            return {name: msgspec.json.decode(text) for name, text in parts.items()}, table
+    return None
+
+
 def read_json_lines(body: bytes, limits: Limits) -> Table:
-    rows = []
-    for line, text in enumerate(_utf8(body).splitlines(), 1):
+    lines, rows = _utf8(body).splitlines(), []
+    if (texts := list(filter(bytes.strip, lines))) and (table := from_row_texts(texts, limits)):
+        return limits.require_shallow(table)
+    for line, text in enumerate(lines, 1):
         try:
             rows += [decode(text)] if text.strip() else []
         except InvalidRequest as error:
@@ -67,39 +81,6 @@ def decode(text: bytes) -> Any:
         raise InvalidRequest(f"The body cannot be read: {error}. {advice}") from None
 
 
-def from_rows(rows: list[Any], limits: Limits) -> Table:
-    _require_each(rows, dict, "an object of column names and values")
-    names = dict.fromkeys(chain.from_iterable(rows))
-    limits.require_shape(len(rows), len(names))
-    columns = {}
-    for name in names:
-        try:
-            columns[name] = column_of(name, [row[name] for row in rows])
-        except KeyError:
-            absent_at = next(index for index, row in enumerate(rows) if name not in row)
-            columns[name] = column_of(name, [row.get(name) for row in rows], absent_at)
-    return Table(columns, len(rows))
-
-
-def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Column:
-    """Values of mixed types are kept as their text, like the cells of a file."""
-    kinds = frozenset(map(type, values)) - {type(None)}
-    try:
-        if kinds in _ARROW_TYPES or kinds <= {int, float}:
-            cells = pa.array(values, _ARROW_TYPES.get(kinds, pa.float64()))
-            return Column(name, pa.chunked_array([cells]), absent_at=absent_at)
-        if kinds <= {list, dict}:
-            return Column(name, pa.chunked_array([pa.array(values)]), absent_at=absent_at)
-    except (pa.ArrowException, OverflowError, RecursionError):
-        pass
-    texts = [value if value is None else _text(value) for value in values]
-    return Column(name, pa.chunked_array([texts], pa.large_string()), spelt=True, absent_at=absent_at)
-
-
-def _text(value: Any) -> str:
-    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else spelling(value)
-
-
 def _from_columns(columns: dict[str, Any], limits: Limits, positional: bool = False) -> Table:
     lengths = {name: len(_typed(values, list, f"Column {quoted(name)}", "a list")) for name, values in columns.items()}
     rows = next(iter(lengths.values()), 0)
@@ -114,7 +95,7 @@ def _from_columns(columns: dict[str, Any], limits: Limits, positional: bool = Fa
 
 
 def _from_matrix(matrix: list[Any], y: Any, limits: Limits) -> Table:
-    _require_each(matrix, list, "a list of values")
+    require_each(matrix, list, "a list of values")
     for index, row in enumerate(matrix):
         if len(row) != len(matrix[0]):
             detail = f"Row {index} of X has {counted(len(row), 'value')}, but row 0 has {len(matrix[0])}."
@@ -127,9 +108,3 @@ def _typed(value: Any, kind: type, what: str, wanted: str) -> Any:
     if not isinstance(value, kind):
         raise InvalidRequest(f"{what} must be {wanted}, not {quoted(value)}.")
     return value
-
-
-def _require_each(rows: list[Any], kind: type, wanted: str) -> None:
-    if set(map(type, rows)) - {kind}:
-        index = next(index for index, row in enumerate(rows) if not isinstance(row, kind))
-        raise InvalidValue(f"Row {index} must be {wanted}, not {quoted(rows[index])}.", row=index)

@@ -51,7 +51,10 @@ class Limits:
             raise _too_large(self.rows, "rows", "FITSERVE_MAX_ROWS")
         if columns > self.columns:
             raise _too_large(self.columns, "columns", "FITSERVE_MAX_COLUMNS")
-        if rows * columns > self.cells:
+        self.require_cells(rows * columns)
+
+    def require_cells(self, cells: int) -> None:
+        if cells > self.cells:
             raise _too_large(self.cells, "cells", "FITSERVE_MAX_CELLS")
 
 

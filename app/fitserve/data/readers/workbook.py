@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from fitserve.data.levels import spelling
 from fitserve.data.readers.conventions import BLANKS, without_totals
 from fitserve.data.readers.dialect import Record, dialect_of
-from fitserve.data.readers.json import column_of
+from fitserve.data.readers.json_cells import column_of
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.table import Column, Table

@@ -62,9 +62,10 @@ class Course(Struct):
 
 def mixed_precision(device: torch.device, heavy: bool) -> AbstractContextManager[Any]:
     """bfloat16 where the hardware has it. On a CPU, only large products repay the conversions."""
-    native = (
-        torch.cuda.is_bf16_supported() if device.type == "cuda" else heavy and torch.cpu._is_avx512_bf16_supported()
-    )
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = heavy and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 

@@ -1,0 +1,70 @@
+"""One Arrow type for each kind of value, so that the rest of the code meets few."""
+
+import base64
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_STRINGS = pa.string(), pa.large_string(), pa.string_view()
+_BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
+_LONGEST_LEVEL = 256  # A dictionary of longer strings is text, which will be spelt out row by row.
+
+
+def usual(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = cells.type
+    if kind in (pa.float64(), pa.int64()):
+        return cells
+    if isinstance(kind, pa.BaseExtensionType):
+        return usual(cells.cast(kind.storage_type))
+    if pa.types.is_run_end_encoded(kind):
+        return usual(pc.run_end_decode(cells))
+    if pa.types.is_dictionary(kind):
+        if kind.value_type not in _STRINGS:
+            return usual(cells.cast(kind.value_type))
+        cells = cells.cast(pa.dictionary(pa.int32(), pa.large_string()))
+        return cells.cast(pa.large_string()) if any(part.dictionary.null_count for part in cells.chunks) else cells
+    if pa.types.is_decimal(kind):  # Through text, 0.1 becomes the float that a CSV's 0.1 does.
+        return cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_floating(kind):
+        return cells.cast(pa.float64())
+    if pa.types.is_duration(kind):
+        return cells.cast(pa.duration("us"), safe=False).cast(pa.int64())
+    if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
+        return pa.chunked_array([[value and as_text(value) for value in cells.to_pylist()]], pa.large_string())
+    return cells.cast(_plain(kind))
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """Without the types that some of Arrow's own functions, such as take, do not know."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _plain(field.type)) for field in kind])
+    if hasattr(kind, "value_field") and not pa.types.is_map(kind):
+        return pa.large_list(_plain(kind.value_type))
+    if pa.types.is_duration(kind):
+        return pa.int64()
+    if pa.types.is_temporal(kind) or kind == pa.string_view():
+        return pa.large_string()
+    return pa.large_binary() if kind == pa.binary_view() else kind
+
+
+def repeated_bytes(cells: pa.Array, nested: bool = False) -> int:
+    """What the strings that are held once would take if each row had its own, unless they are a category's levels."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and kind.value_type in (*_STRINGS, *_BYTES):
+        lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
+        if not nested and kind.value_type in _STRINGS and (pc.max(lengths).as_py() or 0) <= _LONGEST_LEVEL:
+            return 0
+        return pc.sum(lengths.take(cells.indices), min_count=0).as_py()
+    if pa.types.is_struct(kind):
+        return sum(repeated_bytes(field, nested=True) for field in cells.flatten())
+    return repeated_bytes(cells.values, nested=True) if pa.types.is_nested(kind) and hasattr(cells, "values") else 0
+
+
+def as_text(content: bytes) -> str:
+    """Bytes that are no text are most likely a picture, which a table holds in base64."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(content).decode()

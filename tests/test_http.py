@@ -1,0 +1,69 @@
+"""Clients that speak HTTP in their own ways."""
+
+import json
+import signal
+import socket
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from serving import Server, eventually, problem
+
+ROWS = json.dumps({"rows": [{"x": 4}]}).encode()
+
+
+def exchange(server, *pieces):
+    """The head and the body of what comes back before the server hangs up."""
+    with socket.create_connection(("127.0.0.1", server.http.base_url.port), 20) as connection:
+        for piece in pieces:
+            connection.sendall(piece)
+            time.sleep(0.02)
+        return connection.makefile("rb").read().split(b"\r\n\r\n", 1)
+
+
+def head(name, more, version=b"1.1", query=b""):
+    lines = b"POST /v1/models/%b/predict%b HTTP/%b\r\nHost: localhost\r\nContent-Length: %d\r\n%b\r\n"
+    return lines % (name.encode(), query, version, len(ROWS), more)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_offer_to_upgrade_does_not_lose_the_body(server, name, apart):
+    server.fit(name)
+    start = head(name, b"Connection: Upgrade, close\r\nUpgrade: h2c\r\n")
+    _, body = exchange(server, *([start, ROWS] if apart else [start + ROWS]))
+    assert json.loads(body)["predictions"] == [pytest.approx(9)]
+
+
+def test_http_1_0_gets_no_chunks(server, name):
+    server.fit(name)
+    _, body = exchange(server, head(name, b"", b"1.0", b"?keep=x") + ROWS)
+    assert json.loads(body)["kept"] == {"x": [4]}
+
+
+def test_endless_headers_are_refused(server):
+    start, body = exchange(server, b"GET /health/live HTTP/1.1\r\n", *[b"X-Long: %b\r\n" % (b"a" * 50_000)] * 3)
+    assert start.startswith(b"HTTP/1.1 400") and b"headers" in body
+
+
+def test_an_early_refusal_reaches_a_client_that_is_still_sending(server):
+    request = urllib.request.Request(f"{server.url}/v1/models/m/fit?wait=-1", b" " * 30_000_000)
+    with pytest.raises(urllib.error.HTTPError, match="422"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=20)
+
+
+def test_a_wait_ends_with_its_client_or_its_server(tmp_path):
+    """The folder's name would mean something else in a database URL."""
+    with Server(tmp_path / "a?b%41", workers=0, max_requests=3) as server, ThreadPoolExecutor() as pool:
+        path = f"/v1/jobs/{server.start('waiting')}?wait=60"
+        assert [each.name for each in tmp_path.iterdir()] == ["a?b%41"]
+        for _ in range(4):
+            with pytest.raises(httpx.ReadTimeout):
+                server.http.get(path, timeout=0.2)
+        waiting = pool.submit(server.http.get, path)
+        eventually(lambda: "fitserve_requests_in_flight 2.0" in server.http.get("/metrics").text)
+        server.process.send_signal(signal.SIGTERM)
+        problem(waiting.result(), 503, "unavailable")
