@@ -76,13 +76,13 @@ def clocked(work):
     return time.perf_counter() - started, result
 
 
-def best_of(work, clock=clocked):
-    """The shortest time of the runs that start within a second, at most 20, and the last result."""
-    times, end = [], time.monotonic() + 1
+def best_of(work, clock=clocked, seconds=1):
+    """The shortest time of the runs that start within `seconds`, at most 20, and the last result."""
+    times, end = [], time.monotonic() + seconds
     while not times or (len(times) < 20 and time.monotonic() < end):
         time.sleep(0.15 if not times or times[-1] > 0.03 else 0)  # Lets the last run's BLAS threads stop spinning.
-        seconds, result = clock(work)
-        times.append(seconds)
+        taken, result = clock(work)
+        times.append(taken)
     return min(times), result
 
 

@@ -150,4 +150,4 @@ def shape_rows(name):
         yield row
 
 
-ROWS = {kind: partial(kind_rows, kind) for kind in KINDS} | {name: partial(shape_rows, name) for name in SHAPES}
+ROWS = dict.fromkeys(KINDS, kind_rows) | dict.fromkeys(SHAPES, shape_rows)

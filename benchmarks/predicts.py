@@ -6,16 +6,15 @@ from functools import partial
 
 import httpx
 import numpy as np
-import orjson
 from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 import tables
-from harness import Result, free_port, listening, service
+from formats import JSON, written
+from harness import Memory, free_port, listening, service
 from load import in_turns, uvicorn, wrk
-from peers import one_hot
+from peers import pipeline
+from results import Row
 
 CENSUS = {"sizes": (40, 16, 14, 8, 7, 6, 5, 2), "numbers": 6}
 PREDICT = "/v1/models/served/predict"
@@ -23,61 +22,56 @@ PREDICT = "/v1/models/served/predict"
 
 def served_table(running, rows=30_000, estimator=None):
     """Fits the model `served`, shaped like a census table: six numbers and eight categories."""
-    table = tables.mixed(rows, "binomial", **CENSUS)
-    running.fit(
-        "served", dataset=running.upload(table)[0], target="y", estimator=estimator or {"kind": "logistic", "l2": 0}
-    )
+    table, estimator = tables.mixed(rows, "binomial", **CENSUS), estimator or {"kind": "logistic", "l2": 0}
+    running.fit("served", dataset=running.upload(table)[0], target="y", estimator=estimator)
     return table
 
 
 def json_rows(table, rows):
-    return orjson.dumps({"rows": table.drop_columns("y").slice(0, rows).to_pylist()})
+    return written(table.drop_columns("y").slice(0, rows), JSON)
+
+
+def under_load(row, running, peer, paths, body):
+    """`peer` is what `listening` gives."""
+    sides = (running.http, running.process), peer
+    memories = [Memory(process) for _, process in sides]
+    urls = [http.base_url.join(path) for (http, _), path in zip(sides, paths, strict=True)]
+    row.rated("JSON", *in_turns(urls, body, running.folder))
+    row.memory = tuple(memory.rise() for memory in memories)
+    return row
 
 
 def onnx_environment(table, folder):
     """Two input tensors, which onnxruntime takes faster than one a column."""
     frame = table.to_pandas()
     y = frame.pop("y")
-    pipeline = make_pipeline(
-        one_hot(list(range(6, 14)), list(range(6))), LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
-    ).fit(frame.to_numpy(object), y)
+    fitted = pipeline(list(range(6, 14)), list(range(6))).fit(frame.to_numpy(object), y)
     inputs = [("numbers", FloatTensorType([None, 6])), ("categories", StringTensorType([None, 8]))]
-    model = convert_sklearn(pipeline, initial_types=inputs, options={"zipmap": False})
+    model = convert_sklearn(fitted, initial_types=inputs, options={"zipmap": False})
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     columns = {"NUMBERS": ",".join(frame.columns[:6]), "CATEGORIES": ",".join(frame.columns[6:])}
     return os.environ | columns | {"MODEL": str(folder / "model.onnx"), "ORT_DISABLE_TELEMETRY": "1"}
 
 
-def throughput(rows):
+def throughput(name, rows):
     port = free_port()
     with service() as running:
         table = served_table(running)
         body, environment = json_rows(table, rows), onnx_environment(table, running.folder)
-        with listening(uvicorn("onnx_app", port), port, "/docs", environment) as (peer, _):
-            theirs = peer.post("/predict", content=body).json()["probabilities"]
+        with listening(uvicorn("onnx_app", port), port, "/docs", environment) as peer:
+            theirs = peer[0].post("/predict", content=body).json()["probabilities"]
             np.testing.assert_allclose(running.post(PREDICT, content=body)["probabilities"], theirs, atol=1e-4)
-            ours, theirs = in_turns(
-                [running.http.base_url.join(PREDICT), peer.base_url.join("/predict")], body, running.folder
-            )
-    return Result(f"{ours:,.0f} /s", f"{theirs:,.0f} /s, FastAPI + onnxruntime", ours / theirs)
+            yield under_load(Row(name, "FastAPI + onnxruntime"), running, peer, (PREDICT, "/predict"), body)
 
 
-def network_throughput():
-    port = free_port()
-    with service() as running, listening(uvicorn("torch_app", port), port, "/docs") as (peer, _):
+def network_throughput(name):
+    port, row = free_port(), Row(name, "FastAPI + torch", "an ensemble of four, against one untrained network")
+    with service() as running, listening(uvicorn("torch_app", port), port, "/docs") as peer:
         body = json_rows(served_table(running, estimator={"kind": "mlp", "epochs": 2}), 1)
-        ours, theirs = in_turns(
-            [running.http.base_url.join(PREDICT), peer.base_url.join("/predict")], body, running.folder
-        )
-    return Result(
-        f"{ours:,.0f} /s",
-        f"{theirs:,.0f} /s, FastAPI + torch",
-        ours / theirs,
-        "an ensemble of four, against one network",
-    )
+        yield under_load(row, running, peer, (PREDICT, "/predict"), body)
 
 
-def latency_beside(running, body, work):
+def latency_beside(name, running, body, work):
     """The 99th percentile of one connection's requests, alone and while `work` repeats."""
     url, done = running.http.base_url.join(PREDICT), threading.Event()
 
@@ -92,19 +86,27 @@ def latency_beside(running, body, work):
     beside = wrk(url, body, running.folder, connections=1, seconds=6)[1]
     done.set()
     background.join()
-    return Result(f"p99 {beside:.2f} ms", "", None, f"{alone:.2f} ms alone")
+    return Row(name, notes=f"p99; {alone:.2f} ms alone").timed("JSON", beside / 1e3)
 
 
-def beside_large_requests():
+def beside_large_requests(name):
     with service() as running:
         table = served_table(running, 200_000)
         large = partial(httpx.post, running.http.base_url.join(PREDICT), content=json_rows(table, 200_000), timeout=60)
-        return latency_beside(running, json_rows(table, 1), lambda: large().raise_for_status())
+        yield latency_beside(name, running, json_rows(table, 1), lambda: large().raise_for_status())
 
 
-CASES = {
-    "predict, 1 JSON row": partial(throughput, 1),
-    "predict, 1,000 JSON rows": partial(throughput, 1000),
-    "predict mlp, 1 JSON row": network_throughput,
-    "predict, 1 row beside 200,000-row requests": beside_large_requests,
+def beside_a_fit(name):
+    with service() as running:
+        body, (dataset, _) = json_rows(served_table(running), 1), running.upload(tables.dense(300_000, 100, 5))
+        fit = partial(running.fit, "busy", dataset=dataset, target="y", estimator={"kind": "softmax"})
+        yield latency_beside(name, running, body, fit)
+
+
+ROWS = {
+    "load: predict 1 row": partial(throughput, rows=1),
+    "load: predict 1,000 rows": partial(throughput, rows=1000),
+    "load: predict 1 row, mlp": network_throughput,
+    "load: predict 1 row beside 200,000-row requests": beside_large_requests,
+    "load: predict 1 row beside a fit": beside_a_fit,
 }

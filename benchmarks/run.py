@@ -18,7 +18,7 @@ if __name__ == "__main__":
     print(line(COLUMNS), line(["---"] * len(COLUMNS)), sep="\n")
     for module in (matrix, predicts, workflows, operations):
         for name, rows in module.ROWS.items():
-            for row in rows() if re.search(pattern, name) else ():
+            for row in rows(name) if re.search(pattern, name) else ():
                 print(row, flush=True)
                 large += [row.ratios["Stored"]] if name in SHAPES else []
     if large:
