@@ -24,7 +24,7 @@ from fitserve.service.predicting import Prediction, predict
 router = APIRouter(prefix="/v2", tags=["open inference protocol"])
 VersionName = Annotated[str, Path(description="A number or an alias.", openapi_examples=example("1"))]
 
-_INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
+_INFER = re.compile(r"/v2/models/[^/]+(/versions/[^/]+)?/infer")
 _JSON_LENGTH = b"inference-header-content-length"
 _DATATYPES = {str: "BYTES", bool: "BOOL", int: "INT64", float: "FP64"}
 _EXAMPLE = {
@@ -72,8 +72,7 @@ def repository_index(context: ContextDep) -> list[dict[str, str]]:
 @router.get("/models/{name}")
 async def model_metadata(context: ContextDep, name: Name) -> dict[str, Any]:
     """An input tensor for each column."""
-    key = context.models.resolve(name)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(name)
     widths = {each.name: len(each.means) for each in model.schema.derived if each.type_name == "vector"}
     inputs = [
         {
@@ -97,7 +96,7 @@ async def version_metadata(context: ContextDep, name: Name, version: VersionName
 
 @router.get("/models/{name}/ready")
 async def model_ready(context: ContextDep, name: Name) -> dict[str, Any]:
-    await context.cache.get(key := context.models.resolve(name))
+    key, _ = await context.cache.get(name)
     return {"name": key.name, "ready": True}
 
 
@@ -120,7 +119,7 @@ def version_infer(name: Name, version: VersionName) -> dict[str, Any]:
 async def infer(
     context: Context, path: str, headers: dict[bytes, bytes], tag: Headers, receive: Receive, send: Send
 ) -> None:
-    ref = "@".join(filter(None, next(_INFER.finditer(path)).groups()))
+    ref = path.removeprefix("/v2/models/").removesuffix("/infer").replace("/versions/", "@", 1)
     body = await receive_body(headers, receive, context)
     context.limits.require_object_bytes(body.size)
     stated = headers.get(_JSON_LENGTH, b"%d" % body.size)

@@ -44,7 +44,7 @@ def leaks(schema: Schema, features: Features, y: Array, metrics: Metrics) -> lis
 def _unexplained(columns: Array, y: Array, classes: bool, categories: bool) -> Array:
     """How much neighbouring rows' targets differ when sorted by each column, as a share of what chance would give."""
     chance = 1 - np.square(np.bincount(y) / len(y)).sum() if classes else 2 * y.var()
-    order = np.argsort(columns, 1, kind="stable")
+    order = np.argsort(columns, 1)
     steps = np.diff(y[order])
     neighbours = np.diff(np.take_along_axis(columns, order, 1)) == 0 if categories else np.ones(steps.shape, bool)
     differing = ((steps != 0 if classes else np.square(steps)) * neighbours).sum(1)

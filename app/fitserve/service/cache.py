@@ -15,15 +15,20 @@ class ModelCache:
         self.size = self.hits = self.misses = 0
         self._loaded: OrderedDict[Key, tuple[Model, int]] = OrderedDict()
         self._loading: dict[Key, asyncio.Task[Model]] = {}
+        self._resolved: dict[str, Key] = {}
 
-    async def get(self, key: Key) -> Model:
+    async def get(self, ref: str) -> tuple[Key, Model]:
+        """Requests in one turn of the loop share a look at the index: all had arrived before it was taken."""
+        if (key := self._resolved.get(ref)) is None:
+            key = self._resolved[ref] = self._store.resolve(ref)
+            asyncio.get_running_loop().call_soon(self._resolved.pop, ref)
         if entry := self._loaded.get(key):
             self._loaded.move_to_end(key)
             self.hits += 1
-            return entry[0]
+            return key, entry[0]
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(key))
-        return await asyncio.shield(self._loading[key])
+        return key, await asyncio.shield(self._loading[key])
 
     async def _load(self, key: Key) -> Model:
         try:

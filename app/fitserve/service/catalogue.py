@@ -39,16 +39,14 @@ def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
 
 
 async def summary(context: Context, ref: str, limit: int, after: int) -> dict[str, Any]:
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     found = await asyncio.to_thread(model.summary, slice(after, after + limit))
     more = after + limit < found["terms_total"]
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
 
 
 async def report(context: Context, ref: str) -> str:
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     return await asyncio.to_thread(lambda: pages.report_page(model, context.models.version(key)))
 
 

@@ -32,8 +32,7 @@ class Explanations(Struct):
 
 
 async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     validated(Strict, fields)
     notices = list(table.warnings)
@@ -42,8 +41,7 @@ async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any
 
 
 async def explain(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Explanations:
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     notices = list(table.warnings)
     found = await asyncio.to_thread(explain_rows, model, table, validated(ExplainOptions, fields), notices)

@@ -38,8 +38,7 @@ class Prediction(NamedTuple):
 
 
 async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Prediction:
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     body, clean = upload.body, model.clean_json
     if clean is not None and upload.format == "json" and not query:
         if body.path is not None:
@@ -100,8 +99,7 @@ async def predict_to_file(
     context: Context, ref: str, upload: Upload, query: dict[str, Any], form: TableFormat
 ) -> tuple[Key, IO[bytes], list[Notice]]:
     """All is written before any is sent, so that a bad last row still gets a proper error."""
-    key = context.models.resolve(ref)
-    model = await context.cache.get(key)
+    key, model = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     if not table.rows:
         raise InvalidRequest("There are no rows to predict.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,8 +24,14 @@ def inverse_of(matrix: Tensor) -> Preconditioner:
         scaled.diagonal().add_(damping)
         factor, failed = torch.linalg.cholesky_ex(scaled)
         if not failed:
-            return lambda vector: torch.cholesky_solve((vector * scales)[:, None], factor)[:, 0] * scales
+            return partial(_solved, factor.div_(scales[:, None]))
     return scales.square().mul
+
+
+def _solved(factor: Tensor, vector: Tensor) -> Tensor:
+    """torch's cholesky_solve would copy the factor on every call."""
+    half = torch.linalg.solve_triangular(factor, vector[:, None], upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from fitserve.data.profile import ColumnProfile
 from fitserve.data.table import Column, Decimal, Table, in_one_piece
@@ -26,9 +26,12 @@ Part = Literal["table", "side", "trial"]
 _ID = re.compile(rf"{NAME}\.[0-9a-f]{{32}}")
 
 
-class Dataset(Struct):
+class _Counted(Struct):
     id: str
     rows: int
+
+
+class Dataset(_Counted):
     columns: list[ColumnProfile]
     warnings: list[Notice]
 
@@ -42,7 +45,7 @@ class _StoredColumn(Struct):
 
 
 class _Header(Formatted):
-    dataset: Dataset
+    dataset: Raw  # A Dataset, which a fit of many columns need not decode.
     columns: list[_StoredColumn]
     first_line: int | None
     positional: bool
@@ -66,7 +69,7 @@ class TableStore:
         return sorted(filter(_ID.fullmatch, os.listdir(self._layout.datasets)))  # noqa: PTH208
 
     def dataset(self, ref: str) -> Dataset:
-        return _header(_open(self._path(ref))[0]).dataset
+        return msgspec.json.decode(_header(_open(self._path(ref))[0]).dataset, type=Dataset)
 
     def dataset_table(self, ref: str) -> Table:
         return _read(self._path(ref))
@@ -118,7 +121,9 @@ class TableStore:
 def _write(path: Path, table: Table, dataset: Dataset) -> None:
     columns = list(table.columns.values())
     stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at, each.blanks) for each in columns]
-    header = _Header(FORMAT, dataset, stored, table.first_line, table.positional, table.warnings)
+    header = _Header(
+        FORMAT, Raw(msgspec.json.encode(dataset)), stored, table.first_line, table.positional, table.warnings
+    )
     arrays = {f"cells{index}": in_one_piece(each.cells) for index, each in enumerate(columns)}
     arrays |= {
         f"numbers{index}": in_one_piece(each.numbers) for index, each in enumerate(columns) if each.numbers is not None
@@ -165,7 +170,6 @@ def _read(path: Path) -> Table:
         )
         for index, each in enumerate(header.columns)
     }
+    rows = msgspec.json.decode(header.dataset, type=_Counted).rows
     release = partial(mapped.madvise, mmap.MADV_DONTNEED)
-    return Table(
-        columns, header.dataset.rows, header.source_warnings, header.first_line, header.positional, None, release
-    )
+    return Table(columns, rows, header.source_warnings, header.first_line, header.positional, None, release)

@@ -86,7 +86,11 @@ class Engine:
         f, method = problem.objective, method_for(problem.objective, self.options, self.run)
         # Separated coefficients grow without end, so look before spending every iteration on them.
         early = min(method.max_iter, _STEPS_BEFORE_LOOKING_FOR_SEPARATION)
-        first = replace(method, max_iter=early) if stop_if_separated and constraints is None else method
+        first = (
+            replace(method, max_iter=early)
+            if stop_if_separated and constraints is None and not loss.quadratic
+            else method
+        )
         optimum = self._solve(problem, 0.0, constraints, problem.start, first)
         solution = optimum.solution
         runaway = runaway_directions(optimum.objective, solution.point)

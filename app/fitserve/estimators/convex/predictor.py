@@ -39,20 +39,20 @@ class Response(Struct, dict=True):
         if self.family is None:
             return softmax_rows(self.by_class(eta))
         if self.event is not None and self.link in _SYMMETRIC:
-            return _SYMMETRIC[self.link](self._signs[:, None] * eta.T).T
+            return _SYMMETRIC[self.link](self._signs * eta.T).T
         mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
         mu = mu.clip(0, 1) if self.family == "binomial" else mu
-        return mu[:, 0] if self.event is None else (self._signs < 0) + mu * self._signs
+        return mu[:, 0] if self.event is None else (self._signs.T < 0) + mu * self._signs.T
 
     def by_class(self, eta: Array) -> Array:
         """A score for each class, whose differences are those of eta."""
         if self.event is not None:
-            return eta * (self._signs / 2)
+            return eta * (self._signs.T / 2)
         return np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta
 
     @cached_property
     def _signs(self) -> Array:
-        return np.array([-1.0, 1.0] if self.event else [1.0, -1.0])
+        return np.array([[-1.0], [1.0]] if self.event else [[1.0], [-1.0]])
 
 
 class ConvexPredictor(Predictor, tag="convex"):

@@ -35,11 +35,9 @@ class LinearMap(Struct, dict=True):
         terms, table = self.terms, self.coefficients
         if terms.rules:
             return terms.derived(features).T @ table[1:] + table[0]
-        intercept, slopes, main_starts = self._main_effects
+        levels, slopes, main_starts = self._main_effects
         result = (slopes @ features.numbers).T
-        result += intercept
-        if len(main_starts):
-            result += np.add.reduce(table.take(features.codes + main_starts, 0))
+        result += np.add.reduce(levels.take(features.codes + main_starts, 0)) if len(main_starts) else levels
         if terms.products:
             result += terms.derived(features).T @ table[terms.numbers.stop : terms.starts[0]]
         for index in range(len(main_starts), len(terms.factors)):
@@ -67,9 +65,13 @@ class LinearMap(Struct, dict=True):
 
     @cached_property
     def _main_effects(self) -> tuple[Array, Array, Array]:
-        mains = sum(len(factor.parts) == 1 for factor in self.terms.factors)
-        starts = np.array(self.terms.starts[:mains], np.intp)[:, None]
-        return self.coefficients[0], np.ascontiguousarray(self.coefficients[self.terms.numbers].T), starts
+        """The levels' effects, with the intercept in the first category's; the slopes; where each category starts."""
+        terms, table = self.terms, self.coefficients
+        mains = sum(len(factor.parts) == 1 for factor in terms.factors)
+        starts = np.array(terms.starts[: mains + 1], np.intp) - terms.starts[0]
+        levels = table[terms.starts[0] : terms.starts[mains]].copy() if mains else np.zeros_like(table[:1])
+        levels[: starts[1] if mains else 1] += table[0]
+        return levels, np.ascontiguousarray(table[terms.numbers].T), starts[:-1, None]
 
 
 def term_rows(

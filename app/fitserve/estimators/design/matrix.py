@@ -65,7 +65,7 @@ class Design:
             return [(slice(None), self)]
         table = max(table, sum((block.joint if isinstance(block, Bundle) else block).width for block in self.blocks))
         lanes = max(int(min(lane_count(), entries / (2 * table), entries * outputs / _LEAST_LANE_WORK)), 1)
-        cells = self.rows * (outputs + len(self.dense_columns) / 8)
+        cells = self.rows * (outputs + min(len(self.dense_columns) / 8, 8))
         count = lanes * max(int(min(cells / _SHARD_CELLS, entries / (32 * table)) / lanes), 1)
         if count not in self._shards:
             parts = slices(self.rows, -(-self.rows // count))
@@ -108,7 +108,11 @@ class Design:
 
     def gram(self, factors: Tensor | None = None) -> Tensor:
         """X' diag(weights * factors) X."""
-        return self._plain_gram if factors is None else self._gram(self.weights * factors)
+        if factors is None:
+            return self._plain_gram
+        if factors[0] == factors[-1] and torch.equal(*factors.aminmax()):  # As they are where a fit starts.
+            return self._plain_gram * factors[0]
+        return self._gram(self.weights * factors)
 
     def gram_diagonal(self, factors: Tensor) -> Tensor:
         """(outputs, rows) to (columns, outputs). A dense column meets every row, so for it the mean factor serves."""
