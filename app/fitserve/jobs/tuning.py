@@ -19,7 +19,7 @@ def tune_process() -> None:
     # A fit makes and drops many arrays of a few megabytes, and page faults on those can take a third of its time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, as numpy does.
     # torch's idle threads would spin for milliseconds on cores that other threads need.
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)

@@ -15,6 +15,7 @@ from fitserve.estimators.convex.problem import Problem, Structure, null_model, p
 from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
 from fitserve.estimators.convex.solver_choice import method_for
 from fitserve.estimators.convex.theta import estimate_theta
+from fitserve.estimators.design.lanes import cores_for
 from fitserve.solvers.constrained import Constraints, minimise_subject_to
 from fitserve.solvers.minimise import Method, Solution, minimise
 from fitserve.solvers.objective import Point
@@ -46,6 +47,10 @@ class Engine:
     penalises_separation: bool = True
 
     def optimum(self) -> Optimum:
+        with cores_for(self.data.rows * self.structure.terms.width * self.loss.outputs):
+            return self._with_a_penalty_if_needed()
+
+    def _with_a_penalty_if_needed(self) -> Optimum:
         l2, terms = self.options.l2, self.structure.terms
         if l2 or self.options.l1:
             return self._penalised(l2 or 0.0)

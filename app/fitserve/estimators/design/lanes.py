@@ -4,8 +4,9 @@ A thin product, a scatter or a sparse product uses one core in any library, so t
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, reduce
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from torch import Tensor
 Item = TypeVar("Item")
 
 _MOST_LANES = 32
+_LEAST_SHARED_CELLS = 2**17
 _MOST_HOLDING_THE_GIL = 500  # numpy keeps it for a result this small, however long the sums.
 
 
@@ -33,6 +35,17 @@ def combined(
     pool = _pool(torch.get_num_threads())
     shares = [pool.submit(reduce, combine, map(work, items[lane::lanes])) for lane in range(lanes)]
     return reduce(combine, [share.result() for share in shares])
+
+
+@contextmanager
+def cores_for(cells: int) -> Iterator[None]:
+    """One for a small table: each call would wait for the others, and on a busy machine for milliseconds."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(usual if cells > _LEAST_SHARED_CELLS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def product(left: Any, right: Tensor) -> Tensor:
