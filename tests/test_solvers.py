@@ -14,6 +14,7 @@ from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.dense import Dense, Ones
 from fitserve.estimators.design.matrix import Design
+from fitserve.estimators.design.qr import triangle_of
 from fitserve.estimators.design.sparse import Sparse
 from fitting import fit, labelled, measured
 
@@ -170,7 +171,7 @@ def test_products_split_across_cores_equal_plain_ones(shift):
         torch.testing.assert_close(design.transposed_times(per_row), x @ per_row.T)
         torch.testing.assert_close(design.times(coefficients), coefficients.T @ x)
         torch.testing.assert_close(design.sums_by(groups, squared=True), x**2 * design.weights @ groups.dense().T)
-        torch.testing.assert_close((triangle := design.triangle()).T @ triangle, design.gram())
+        torch.testing.assert_close((triangle := triangle_of(design)).T @ triangle, design.gram())
     finally:
         torch.set_num_threads(1)
 

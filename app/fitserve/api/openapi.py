@@ -120,7 +120,9 @@ def schema_of(app: FastAPI) -> dict[str, Any]:
 
 def _give_arrays_items(node: Any) -> None:
     """A list of anything needs no `items` by the standard, but client generators refuse it."""
-    if isinstance(node, dict) and node.get("type") == "array" and "prefixItems" not in node:
-        node.setdefault("items", {})
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    if isinstance(node, dict):
+        if node.get("type") == "array" and "prefixItems" not in node:
+            node.setdefault("items", {})
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
         _give_arrays_items(child)

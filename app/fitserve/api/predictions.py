@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Struct
 from starlette.types import Send
 
+from fitserve.data.arrays import slices
 from fitserve.data.readers.upload import FORMATS, MEDIA_TYPES
 from fitserve.data.writers import TableFormat
 from fitserve.errors import Notice
 from fitserve.model.answers import Answers, threshold_class
 from fitserve.service.predicting import NO_OPTIONS, Prediction
-from fitserve.store.models import Key
+from fitserve.store.index import Key
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -100,8 +101,8 @@ def _json_parts(prediction: Prediction) -> Iterator[bytes]:
     step = max(_WHOLE_REPLY_CELLS * rows // max(answers.outputs.size, 1), 1)
 
     def listed(values: Callable[[slice], list[Any]]) -> Iterator[bytes]:
-        for start in range(0, rows, step):
-            yield (b"," if start else b"[") + _encode(values(slice(start, start + step)))[1:-1]
+        for part in slices(rows, step):
+            yield (b"," if part.start else b"[") + _encode(values(part))[1:-1]
         yield b"]"
 
     def ranked(part: Answers) -> list[Any]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
 from fitserve.data.cells import depth, nested_cells
-from fitserve.data.dates import read_dates
+from fitserve.data.dates import Order, read_dates
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.numbers import Reading, looks_like_codes, numbers_of, plain_numbers, read_levels, read_numbers
 from fitserve.data.pictures import SIGNATURES
@@ -42,6 +42,11 @@ class Typed:
 
     def numbers(self) -> Array:
         return numbers_of(self.column, self.reading) if self.reading else read_numbers(self.column)
+
+    def days(self, order: Order | None = None) -> Array:
+        """Since 1970. With no order, the column's own values settle it."""
+        reading = read_dates(self.levels())
+        return reading.rows(self.column.name, order or reading.settle(self.column.name))
 
     @property
     def decimal(self) -> Decimal | None:

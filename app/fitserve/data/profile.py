@@ -8,7 +8,6 @@ import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.arrays import in_threads
-from fitserve.data.dates import read_dates
 from fitserve.data.inference import Typed, infer
 from fitserve.data.table import Column, Table, in_one_piece
 from fitserve.errors import InvalidValue, Notice
@@ -67,8 +66,7 @@ def _labels(typed: Typed) -> tuple[Column, ColumnProfile]:
     examples = [text[:80] for text in replace(known, values=known.values[:_EXAMPLES]).spellings()]
     missing = known.codes < 0
     if typed.type == "date":
-        reading = read_dates(levels)
-        missing = np.isnan(days := reading.rows(column.name, reading.settle(column.name)))
+        missing = np.isnan(days := typed.days())
         seconds = np.round(days[~missing][:_EXAMPLES] * 86_400).astype(np.int64)
         examples = [str(moment).removesuffix("T00:00:00") for moment in seconds.astype("datetime64[s]")]
     if typed.type != "text" and column.holds_text:

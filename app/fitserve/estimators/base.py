@@ -15,7 +15,8 @@ from fitserve.data.features import Features
 from fitserve.data.learning import Appetite
 from fitserve.data.schema import Schema
 from fitserve.data.table import Table
-from fitserve.data.target import Target, TargetColumn, Task
+from fitserve.data.target import Target, Task
+from fitserve.data.target_column import TargetColumn
 from fitserve.data.types import ColumnType, Strict
 from fitserve.errors import InvalidRequest, Notice
 from fitserve.estimators.attribution import Attribution, attribute

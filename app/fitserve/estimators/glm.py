@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fitserve.data.arrays import first
-from fitserve.data.target import TargetColumn, Task
+from fitserve.data.target import Task
+from fitserve.data.target_column import TargetColumn
 from fitserve.errors import InvalidRequest, InvalidTarget, Notice, quoted
 from fitserve.estimators.base import Fitted, Run, Training
 from fitserve.estimators.convex.engine import Engine

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import entr
 
 from fitserve.data.arrays import Array
-from fitserve.data.dates import read_dates
 from fitserve.data.inference import Typed
 from fitserve.data.learning import typed_as_planned
 from fitserve.errors import InvalidRequest, Notice, quoted
@@ -43,8 +42,8 @@ def _codes(typed: Typed, task: LearningTask, notices: list[Notice]) -> Array | N
     if typed.type == "number":
         return _binned(typed.numbers(), name, notices)
     if typed.type == "date":
-        reading, given = read_dates(typed.levels()), task.plan.types.get(name)
-        return _binned(reading.rows(name, (given.order if given else None) or reading.settle(name)), name, notices)
+        given = task.plan.types.get(name)
+        return _binned(typed.days(given.order if given else None), name, notices)
     if typed.type in ("category", "ordinal"):
         codes = typed.levels().codes
         if codes.max() * 5 > len(codes) > 50:

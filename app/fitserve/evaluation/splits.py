@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fitserve.data.arrays import Array, first
-from fitserve.data.dates import read_dates
 from fitserve.data.folds import assign_folds
 from fitserve.data.inference import infer
 from fitserve.data.levels import distinct
@@ -57,11 +56,7 @@ def _by_group(column: Column, folds: int, seed: int) -> Array:
 def _in_time(column: Column, blocks: int) -> Array:
     """Blocks of about one size, in order. Rows of the same time stay together."""
     typed = infer(column)
-    if typed.type == "number":
-        times = typed.numbers()
-    else:
-        reading = read_dates(typed.levels())
-        times = reading.rows(column.name, reading.settle(column.name))
+    times = typed.numbers() if typed.type == "number" else typed.days()
     _require_known(column, np.isnan(times))
     _, index, counts = np.unique(times, return_inverse=True, return_counts=True)
     return ((counts.cumsum() - counts / 2) * blocks // len(times)).astype(int)[index]

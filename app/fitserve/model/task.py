@@ -7,7 +7,8 @@ import numpy as np
 from fitserve.data.inference import nested_type
 from fitserve.data.learning import Plan, settled
 from fitserve.data.table import Table
-from fitserve.data.target import Target, TargetColumn, class_target
+from fitserve.data.target import Target
+from fitserve.data.target_column import TargetColumn, class_target
 from fitserve.errors import InvalidRequest, Notice, quoted
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.base import Run

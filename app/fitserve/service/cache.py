@@ -4,7 +4,8 @@ import asyncio
 from collections import OrderedDict
 
 from fitserve.model.model import Model
-from fitserve.store.models import Key, ModelStore
+from fitserve.store.index import Key
+from fitserve.store.models import ModelStore
 
 _OVERHEAD_BYTES = 100_000  # A model's decoder and lookup tables, roughly.
 

@@ -11,7 +11,7 @@ from fitserve.errors import InvalidRequest
 from fitserve.model.spec import validated
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
-from fitserve.store.models import require_name
+from fitserve.store.index import require_name
 from fitserve.store.tables import Dataset, new_id
 
 

@@ -15,7 +15,7 @@ from fitserve.jobs.job import CUDA, EVALUATION, Job, Order
 from fitserve.model.spec import FitSpec, validated
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
-from fitserve.store.models import require_name
+from fitserve.store.index import require_name
 from fitserve.store.tables import new_id
 
 

@@ -22,7 +22,7 @@ from fitserve.model.model import Model
 from fitserve.model.spec import validated
 from fitserve.service.context import Context
 from fitserve.service.intake import SMALL_BYTES, read_table, run
-from fitserve.store.models import Key
+from fitserve.store.index import Key
 
 NO_OPTIONS = PredictOptions()
 _CELLS_AT_A_TIME = 20_000_000

@@ -11,7 +11,7 @@ from fitserve.model.version import Version
 from fitserve.report.pages import report_page
 from fitserve.service.context import Context
 from fitserve.store.archives import read_archive
-from fitserve.store.models import Key, require_name
+from fitserve.store.index import Key, require_name
 from fitserve.store.tables import new_id
 
 

@@ -1,79 +1,24 @@
-"""The versions of each name. One small index file a name says which exist; it is replaced under a lock."""
+"""Publishes, finds and deletes versions. A name's index is replaced under its lock."""
 
 import os
 import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import msgspec
 from filelock import FileLock
-from msgspec import Struct
 
-from fitserve.errors import Conflict, CorruptStore, InvalidRequest, NotFound, Notice, listed, quoted
+from fitserve.errors import Conflict, CorruptStore, NotFound, Notice, listed, quoted
 from fitserve.model.model import Model
 from fitserve.model.spec import NAME
 from fitserve.model.version import Version
 from fitserve.store import model_files
 from fitserve.store.archives import write_archive
-from fitserve.store.files import FORMAT, Layout, remove, require_known_format, sync
-
-_REF = re.compile(rf"({NAME})(?:@(?:([0-9]{{1,12}})|({NAME})))?")
-
-
-class Index(Struct):
-    format: int = FORMAT
-    next: int = 1  # Outlives a delete, so that no number is used twice.
-    versions: dict[int, str] = {}  # The job that published each.
-    aliases: dict[str, int] = {}
-
-
-class Key(NamedTuple):
-    """Names one immutable model."""
-
-    name: str
-    version: int
-    job: str
-
-
-def require_name(name: str) -> None:
-    if not re.fullmatch(NAME, name):
-        detail = "has at most 64 lower-case letters, digits, - and _, and starts with a letter"
-        raise InvalidRequest(f"{quoted(name)} cannot be a name: one {detail}.")
-
-
-@lru_cache(maxsize=4096)
-def _parsed(ref: str) -> tuple[str, int | None, str | None]:
-    if not (match := _REF.fullmatch(ref)):
-        raise NotFound(f"There is no model {quoted(ref)}: a reference is a lower-case name, name@3 or name@alias.")
-    return match[1], None if match[2] is None else int(match[2]), match[3]
-
-
-@lru_cache(maxsize=4096)
-def _key(ref: str, index_text: bytes) -> Key:
-    name, version, alias = _parsed(ref)
-    index = _decoded(name, index_text)
-    if not index.versions:
-        raise NotFound(f"There is no model {quoted(name)}; fit one with POST /v1/models/{name}/fit.")
-    if version is None:
-        version = index.aliases.get("default", max(index.versions)) if alias is None else index.aliases.get(alias)
-    if version is None:
-        raise NotFound(f"{name} has no alias {quoted(alias)}; it has {listed(index.aliases) or 'none'}.")
-    if version not in index.versions:
-        raise NotFound(f"There is no {ref}; {name} has the versions {listed(sorted(index.versions, reverse=True))}.")
-    return Key(name, version, index.versions[version])
-
-
-def _decoded(name: str, text: bytes) -> Index:
-    try:
-        index = msgspec.json.decode(text, type=Index)
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise CorruptStore(f"The index of {name} is damaged ({error}); restore it from a backup.") from None
-    require_known_format(index.format, f"The index of {name}")
-    return index
+from fitserve.store.files import FORMAT, Layout, remove, sync
+from fitserve.store.index import Index, Key, decode_index, key_in, parse_ref, require_name
 
 
 class ModelStore:
@@ -82,7 +27,7 @@ class ModelStore:
 
     def resolve(self, ref: str) -> Key:
         """Reads the index each time, so every process serves a new version as soon as it is published."""
-        return _key(ref, self._index_text(_parsed(ref)[0]))
+        return key_in(ref, self._index_text(parse_ref(ref)[0]))
 
     def version(self, key: Key) -> Version:
         with self._unless_deleted(key):
@@ -101,7 +46,7 @@ class ModelStore:
     def keys(self, name: str) -> list[Key]:
         """Oldest first."""
         versions = self._index(self.resolve(name).name).versions
-        return [Key(_parsed(name)[0], version, job) for version, job in sorted(versions.items())]
+        return [Key(parse_ref(name)[0], version, job) for version, job in sorted(versions.items())]
 
     def all_keys(self) -> Iterator[Key]:
         for name in self.names():
@@ -173,7 +118,7 @@ class ModelStore:
         return version
 
     def delete(self, ref: str) -> None:
-        name, version, alias = _parsed(ref)
+        name, version, alias = parse_ref(ref)
         self.resolve(ref)
         with self._lock(name):
             key, index = self.resolve(ref), self._index(name)
@@ -211,7 +156,7 @@ class ModelStore:
         return self._layout.root / name / str(version)
 
     def _index(self, name: str) -> Index:
-        return _decoded(name, self._index_text(name))
+        return decode_index(name, self._index_text(name))
 
     def _index_text(self, name: str) -> bytes:
         try:  # Bare system calls, since every predict makes them.

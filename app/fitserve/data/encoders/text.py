@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fitserve.data.arrays import Array, in_threads, slices
+from fitserve.data.arrays import Array
 from fitserve.data.encoders.base import Encoder, Useless
+from fitserve.data.encoders.term_counts import Matrix, counts_of, positions, repeated, run_keys
 from fitserve.data.levels import distinct
 from fitserve.data.table import Column
 from fitserve.data.types import ColumnType, Weighting
@@ -20,8 +20,6 @@ MAX_TERMS = 1_000_000
 # Character runs make a matrix some fifteen times fuller, and help least where there is much text.
 MAX_WORDS_FOR_CHARACTER_RUNS = 500_000
 _LONGEST_SPELT_WORD = 40
-
-Matrix = Any
 
 
 class TextEncoder(Encoder, tag="text"):
@@ -70,18 +68,18 @@ class TextEncoder(Encoder, tag="text"):
         known_runs: Callable[[int, Array], Array],
         gram_id: Callable[[str], int | None] | None,
     ) -> Matrix:
-        parts = [_counts(ids, tokens.starts, len(self.words))]
+        parts = [counts_of(ids, tokens.starts, len(self.words))]
         heads = ids
         for length in range(len(self.runs)):
-            keys = _run_keys(heads, ids, tokens.starts, length + 1, len(self.words))
+            keys = run_keys(heads, ids, tokens.starts, length + 1, len(self.words))
             self.runs[length] = known_runs(length, keys)
-            heads = _positions(keys, self.runs[length])
-            parts.append(_counts(heads, tokens.starts, len(self.runs[length])))
+            heads = positions(keys, self.runs[length])
+            parts.append(counts_of(heads, tokens.starts, len(self.runs[length])))
         if gram_id and self.grams:
             spelt = [[i for gram in _grams(word) if (i := gram_id(gram)) is not None] for word in tokens.words]
             lists = pa.array(spelt, pa.large_list(pa.int32()))
-            per_word = _counts(lists.flatten().to_numpy(), lists.offsets.to_numpy(), len(self.grams))
-            parts.append(_counts(tokens.ids, tokens.starts, len(tokens.words)) @ per_word)
+            per_word = counts_of(lists.flatten().to_numpy(), lists.offsets.to_numpy(), len(self.grams))
+            parts.append(counts_of(tokens.ids, tokens.starts, len(tokens.words)) @ per_word)
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
 
     def _weigh(self, counts: Matrix) -> Matrix:
@@ -119,7 +117,7 @@ def learn_text(column: Column, options: ColumnType, weights: Array | None) -> tu
     encoder = TextEncoder(
         column.name, optional, options.weighting or "tfidf", tokens.words, runs, grams, none, none, none
     )
-    counts = encoder._count(tokens, tokens.ids, lambda _, keys: _repeated(keys), encoder._gram_ids.get)
+    counts = encoder._count(tokens, tokens.ids, lambda _, keys: repeated(keys), encoder._gram_ids.get)
 
     row_weights = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
     documents = np.bincount(counts.indices, row_weights, counts.shape[1])
@@ -146,52 +144,3 @@ def tokens_of(column: Column) -> Tokens:
 def _grams(word: str) -> Iterator[str]:
     padded = f" {word[:_LONGEST_SPELT_WORD]} "
     return (padded[start : start + size] for size in range(2, 6) for start in range(len(padded) - size + 1))
-
-
-def _counts(ids: Array, starts: Array, width: int) -> Matrix:
-    """How often each id is in each row. Negative ids are skipped."""
-
-    def of_part(rows: slice) -> Matrix:
-        own = starts[rows.start : rows.stop + 1]
-        return _counts_by_sorting(ids[own[0] : own[-1]], own, width)
-
-    parts = in_threads(of_part, slices(len(starts) - 1, max(len(starts) * 2**18 // (len(ids) + 1), 1)), len(ids))
-    if len(parts) == 1:
-        return parts[0]
-    return sparse.vstack([sparse.csr_matrix((0, width)), *parts], "csr")
-
-
-def _counts_by_sorting(ids: Array, starts: Array, width: int) -> Matrix:
-    rows = len(starts) - 1
-    keys = np.repeat(np.arange(rows, dtype=np.int64) << 32, np.diff(starts))
-    keys |= ids  # A negative id makes the key negative, so it sorts ahead of every row.
-    keys.sort()
-    keys = keys[np.searchsorted(keys, 0) :]
-    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [True]])) if len(keys) else np.zeros(1, int)
-    keys = keys[firsts[:-1]]
-    indptr = np.searchsorted(keys, np.arange(rows + 1, dtype=np.int64) << 32)
-    return sparse.csr_matrix((np.diff(firsts).astype(np.float64), keys.astype(np.int32), indptr), (rows, width))
-
-
-def _run_keys(heads: Array, ids: Array, starts: Array, reach: int, words: int) -> Array:
-    """At each position, the key of the run `heads` with the word `reach` further on; -1 if there is none."""
-    lasts = np.full(len(ids), -1, np.int64)
-    lasts[:-reach] = ids[reach:]
-    ends = starts[1:] - reach  # Runs that start later than this were already cut off as shorter runs.
-    lasts[ends[ends >= starts[:-1]]] = -1
-    return np.where((heads < 0) | (lasts < 0), -1, heads.astype(np.int64) * words + lasts)
-
-
-def _repeated(keys: Array) -> Array:
-    """A run of words seen once says nothing about another row, and most are."""
-    ordered = np.sort(keys[keys >= 0])
-    again = ordered[1:][ordered[1:] == ordered[:-1]]
-    return again[np.diff(again, prepend=-1) != 0]
-
-
-def _positions(keys: Array, known: Array) -> Array:
-    """Each key's index among the sorted known ones, or -1."""
-    if not len(known):
-        return np.full(len(keys), -1, np.int32)
-    found = np.searchsorted(known, keys).clip(max=len(known) - 1)
-    return np.where(known[found] == keys, found, -1).astype(np.int32)

@@ -9,6 +9,7 @@ from torch import Tensor
 from fitserve.estimators.convex.losses import ScalarLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
 from fitserve.estimators.convex.problem import Problem
+from fitserve.estimators.design.qr import triangle_of
 from fitserve.solvers.linalg import triangle_inverse, unit_diagonal
 from fitserve.solvers.objective import Point
 
@@ -70,7 +71,7 @@ def covariance_root(f: LinearObjective, point: Point, runaway: Tensor | None) ->
     if runaway is None and (root := f.inverse_root(point)) is not None:
         return root.matrix
     if runaway is None and f.loss.outputs == 1:
-        return triangle_inverse(f.design.triangle(f.loss.curvature(point.state).between(0, 0)))
+        return triangle_inverse(triangle_of(f.design, f.loss.curvature(point.state).between(0, 0)))
     hessian = f.hessian(point)
     if runaway is not None:
         # Those directions have no curvature. Any will do: terms that they do not move are not affected by it.

@@ -14,6 +14,7 @@ from fitserve.estimators.convex.preconditioners import across_classes, by_rows, 
 from fitserve.estimators.design.indexing import Rows
 from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
+from fitserve.estimators.design.qr import stacked_triangle, triangle_of
 from fitserve.solvers.linalg import InverseRoot, inverse_of, inverse_root
 from fitserve.solvers.objective import Point, Preconditioner, ScalingBound
 
@@ -150,11 +151,11 @@ class LinearObjective:
             beta = point.beta - root.solve(point.gradient)
             # The normal equations square the condition number. A step on the true residuals wins the digits back.
             return beta - root.solve(self.at(beta).gradient) if root.inflation > 1e5 else beta
-        triangle = self.design.triangle(beside=self.loss.y - point.state[0])
+        triangle = triangle_of(self.design, beside=self.loss.y - point.state[0])
         if self.ridge is not None:
             roots = self.ridge.sqrt()
             penalty = torch.cat([roots.diag(), -(roots * point.beta)[:, None]], 1)
-            triangle = torch.linalg.qr(torch.cat([triangle, penalty]), mode="r").R
+            triangle = stacked_triangle(triangle, penalty)
         return point.beta + torch.linalg.solve_triangular(triangle[:-1, :-1], triangle[:-1, -1:], upper=True)[:, 0]
 
     def inverse_root(self, point: Point) -> InverseRoot | None:

@@ -125,22 +125,6 @@ class Design:
         diagonal = self._summed(squares, len(weights)).div_(self.scales.square()[:, None])
         return diagonal.index_copy_(0, dense, self.moments[dense, None] * weights.sum(1))
 
-    def triangle(self, factors: Tensor | None = None, beside: Tensor | None = None) -> Tensor:
-        """R of the QR factorisation of the weighted rows, with `beside` as a last column: the Gram's stable root."""
-        roots = (self.weights if factors is None else self.weights * factors).sqrt()
-        width = self.width + (beside is not None)
-
-        def of_rows(rows: slice) -> Tensor:
-            part = self.take(rows).dense()
-            part = part if beside is None else torch.cat([part, beside[None, rows]])
-            return torch.linalg.qr((part * roots[rows]).T, mode="r").R
-
-        def of_both(one: Tensor, other: Tensor) -> Tensor:
-            return torch.linalg.qr(torch.cat([one, other]), mode="r").R
-
-        triangle = combined(of_rows, self.chunks(at_least=8 * width), of_both)
-        return torch.nn.functional.pad(triangle, (0, 0, 0, width - len(triangle)))
-
     def dense(self) -> Tensor:
         """(columns, rows), for a few rows."""
         return torch.cat([block.dense() for block in self.blocks]) / self.scales[:, None]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fitserve.estimators.design.matrix import Design
+from fitserve.estimators.design.qr import triangle_of
 from fitserve.solvers.linalg import unit_diagonal
 
 # Shares of a column's length that must be its own for the Gram matrix to say so, and below which it cannot tell.
@@ -22,7 +23,7 @@ def dependent_columns(design: Design, order: Tensor, tolerance: float, *, may_sa
     dependent[order] = _by_elimination(gram[order][:, order])
     if design.rows * design.width**2 > _MOST_QR_WORK or _confirmed(design, gram, scales, dependent, tolerance):
         return dependent
-    dependent[order] = _by_projection((design.triangle() * scales)[:, order], tolerance)
+    dependent[order] = _by_projection((triangle_of(design) * scales)[:, order], tolerance)
     return dependent
 
 
