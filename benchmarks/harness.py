@@ -77,9 +77,12 @@ def clocked(work):
 
 
 def best_of(work, clock=clocked, seconds=1):
-    """The shortest time of the runs that start within `seconds`, at most 20, and the last result."""
+    """The shortest time of the runs that start within `seconds`, at most 20, and the last result.
+
+    A first run pays for fresh memory, so it is repeated unless it is very slow.
+    """
     times, end = [], time.monotonic() + seconds
-    while not times or (len(times) < 20 and time.monotonic() < end):
+    while not times or (len(times) < 20 and time.monotonic() < end) or (len(times) == 1 and times[0] < seconds * 2):
         time.sleep(0.15 if not times or times[-1] > 0.03 else 0)  # Lets the last run's BLAS threads stop spinning.
         taken, result = clock(work)
         times.append(taken)

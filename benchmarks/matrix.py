@@ -13,7 +13,7 @@ from sides import both_sides, prepared
 
 SENT = "Parquet", "Client", "CSV", "JSON"
 SMALL_ROWS, PROBE_ROWS = 500, 2000
-SLOW_SECONDS = 3  # A slower peer is timed on the stored file alone, which spares it the transfer.
+SLOW_SECONDS = 4  # A slower peer is timed on the stored file alone, which spares it the transfer.
 
 
 class Duel:
@@ -49,7 +49,9 @@ class Duel:
                     break
                 if self.agree():
                     again = (
-                        [] if seconds > SLOW_SECONDS else [best_of(partial(self.fit_theirs, peer, tol), own_time)[0]]
+                        []
+                        if seconds > SLOW_SECONDS
+                        else [best_of(partial(self.fit_theirs, peer, tol), own_time, min(10 * seconds, 3))[0]]
                     )
                     best = min(best, (min([seconds, *again]), fields), key=lambda found: found[0])
                     break
@@ -85,7 +87,7 @@ def fit_row(duel, title, interfaces):
         memories = memory, Memory(duel.theirs.process)
         duel.fit_theirs(fields["peer"], fields["tol"])
     row.peer, agreed = fields["peer"], duel.agree()
-    row.timed("Stored", best_of(duel.fit_ours)[0], stored)
+    row.timed("Stored", best_of(duel.fit_ours, seconds=2)[0], stored)
     for interface in interfaces:
         data = prepared(duel.train, interface)
         ours = best_of(partial(duel.ours.call, "fit", interface, data, duel.fields))[0]

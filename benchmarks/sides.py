@@ -1,6 +1,7 @@
 """fitserve and its peers, called in the same ways."""
 
 import http.client
+import os
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from urllib.parse import urlencode
@@ -16,6 +17,7 @@ from harness import free_port, listening, service
 from load import uvicorn
 
 MEDIA_TYPES = {"Parquet": PARQUET, "CSV": CSV, "JSON": JSON}
+WORKER_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}  # For the peers too.
 
 
 def prepared(table, interface):
@@ -96,7 +98,8 @@ def both_sides():
     port, connect = free_port(), partial(http.client.HTTPConnection, "127.0.0.1")
     with ExitStack() as stack:
         enter = stack.enter_context
-        peer, process = enter(listening([*uvicorn("peer_app", port), "--timeout-keep-alive=3600"], port, "/docs"))
+        command = [*uvicorn("peer_app", port), "--timeout-keep-alive=3600"]
+        peer, process = enter(listening(command, port, "/docs", os.environ | WORKER_ALLOCATOR))
         running = enter(service())
         url = running.http.base_url
         ours = Ours(enter(closing(connect(url.port))), running, enter(Client(str(url), progress=False)))

@@ -98,3 +98,14 @@ def test_lda_gives_the_same_without_forming_its_covariance(monkeypatch):
     expected = fit(labelled(3), "lda", shrinkage=0.2).predict(labelled(3))
     monkeypatch.setattr("fitserve.estimators.discriminant.MAX_COVARIANCE", 1)
     assert_allclose(fit(labelled(3), "lda", shrinkage=0.2).predict(labelled(3)), expected, atol=1e-8)
+
+
+def test_training_metrics_of_very_many_classes_are_from_a_stated_sample():
+    rng = np.random.default_rng(0)
+    y = rng.integers(400, size=30_000)
+    columns = {"x": y + rng.normal(size=len(y)), "y": y}
+    found = fit(columns, "naive_bayes")
+    train = found.version.metrics.train
+    assert (found.version.fit.rows, found.version.fit.measured_rows) == (30_000, np.sum(train["confusion"]))
+    assert found.version.fit.measured_rows == 20_000
+    assert train["log_loss"] == pytest.approx(found.score(columns)["log_loss"], rel=0.02)

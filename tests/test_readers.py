@@ -118,3 +118,8 @@ def test_a_word_for_missing_counts_wherever_in_a_large_file_it_first_stands():
 def test_the_client_does_not_let_arrow_merge_mixed_types(pair):
     assert payload_of({"x": pair * 1000}).media_type == JSON
     assert payload_of({0: [1, 2.5, None] * 1000, "s": ["a", float("nan"), None] * 1000}).media_type != JSON
+
+
+def test_a_header_typed_as_words_names_the_same_columns():
+    model = fit({"bill_length": [1, 2, None, 4], "y": [2, 4, 5, 8]}, "linear")
+    assert model.predict("Bill Length,other\n9,0\n") == model.predict({"bill_length": [9]})

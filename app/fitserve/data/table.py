@@ -48,6 +48,10 @@ class Column:
         return replace(self, cells=self.cells.take(rows), numbers=numbers, absent_at=None)
 
 
+def _as_words(name: str) -> str:
+    return folded(name.replace("_", " "))
+
+
 def _keep() -> None:
     pass
 
@@ -65,7 +69,8 @@ class Table:
     def find(self, name: str) -> Column | None:
         if name in self.columns:
             return self.columns[name]
-        alike = self._by_folded_name.get(folded(name), [])
+        alike = self._by_folded_name.get(_as_words(name), [])
+        alike = [column for column in alike if folded(column.name) == folded(name)] or alike
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> Column:
@@ -105,7 +110,7 @@ class Table:
     def _by_folded_name(self) -> dict[str, list[Column]]:
         alike: dict[str, list[Column]] = {}
         for name, column in self.columns.items():
-            alike.setdefault(folded(name), []).append(column)
+            alike.setdefault(_as_words(name), []).append(column)
         return alike
 
 

@@ -86,6 +86,7 @@ class FitReport(Struct, kw_only=True):
     device: str = "cpu"
     seconds: float = 0.0
     rows: int = 0
+    measured_rows: int | None = None  # How many of them the training metrics are from.
     iterations: int = 1
     converged: bool = True
     objective: float | None = None

@@ -21,6 +21,8 @@ from fitserve.model.spec import FitSpec
 from fitserve.model.task import LearningTask, resolve, with_settled_types
 from fitserve.model.version import Input, MetricSets, Version
 
+_FEW_CLASSES, _MOST_OUTPUTS, _LEAST_MEASURED_ROWS = 10, 5_000_000, 20_000
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -37,7 +39,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     model, fitted = trained.model, trained.fitted
     model.ignored = [name for name in table.columns if name not in model.schema.inputs]
     with rows.table.locating():
-        seen = fitted.seen or (slice(None), model.outputs(trained.features))
+        seen = fitted.seen or _measured(trained, run)
     held = _held_out(task, fitted, run)
     metrics = MetricSets(
         model.metrics(*_beside_truth(rows, *seen)), model.metrics(*_beside_truth(rows, *held)) if held else None
@@ -46,6 +48,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     run.notices.extend(leaks(model.schema, trained.features, rows.y, metrics.train))
     report = fitted.report
     report.device, report.rows, report.seconds = run.device.type, len(rows.y), time.perf_counter() - started
+    report.measured_rows = len(seen[1])
     optional = {each.name for each in model.schema.encoders if each.optional}
     version = Version(
         task=target.task,
@@ -83,6 +86,16 @@ def fit_rows(task: LearningTask, rows: Rows, run: Run) -> Trained:
             run,
         )
     return Trained(Model(schema, task.target, spec.weight, [], fitted.predictor), fitted, features)
+
+
+def _measured(trained: Trained, run: Run) -> tuple[Array | slice, Array]:
+    """Training rows and their outputs. With many classes, those of every row would dwarf the table and its fit."""
+    model, features, classes = trained.model, trained.features, len(trained.model.target.classes or ())
+    most = max(_MOST_OUTPUTS // classes, _LEAST_MEASURED_ROWS) if classes > _FEW_CLASSES else features.rows
+    if features.rows <= most:
+        return slice(None), model.outputs(features)
+    rows = np.sort(np.random.default_rng(run.seed).choice(features.rows, most, replace=False))
+    return rows, model.outputs(features.take(rows))
 
 
 def _held_out(task: LearningTask, fitted: Fitted, run: Run) -> tuple[Array, Array] | None:
