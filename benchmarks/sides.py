@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import time
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from urllib.parse import urlencode
@@ -40,13 +41,16 @@ class Side:
     prefix = ""
 
     def __init__(self, connection, process):
-        self._connection, self.process = connection, process
+        self._connection, self.process, self._answered = connection, process, time.monotonic()
 
     def send(self, route, media_type, body, fields=None):
         """Through http.client, which costs a tenth of what httpx does."""
         path = f"{self.prefix}/{route}" + (f"?{urlencode(query_of(fields))}" if fields else "")
+        if time.monotonic() - self._answered > 60:  # The server will have closed it. The next request opens another.
+            self._connection.close()
         self._connection.request("POST", path, body, {"Content-Type": media_type, "Accept": media_type})
         content = (reply := self._connection.getresponse()).read()
+        self._answered = time.monotonic()
         assert reply.status in (200, 201), content[:500]
         return content
 
