@@ -23,7 +23,7 @@ from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
-from fitserve.solvers.linalg import conjugate_gradient
+from fitserve.solvers.linalg import conjugate_gradient, triangle_inverse
 
 MAX_COVARIANCE = 2000  # Terms. Past this, lda multiplies by its covariance without forming it.
 MAX_QDA_ENTRIES = 100_000_000  # Classes times terms squared.
@@ -221,13 +221,12 @@ class Qda(_Discriminant):
         if len(classes.priors) * design.width**2 > MAX_QDA_ENTRIES:
             detail = f"qda keeps a square matrix a class, and classes times terms squared may be {MAX_QDA_ENTRIES:,}."
             raise TooLarge(f"{detail} There are {design.width:,} terms; use fewer, or lda.")
-        identity = torch.eye(design.width, dtype=means.dtype, device=means.device)
         roots = []
         for label, (prior, mean) in enumerate(zip(classes.priors.tolist(), means.T, strict=True)):
             count = classes.count * prior
             covariance = design.take((classes.y == label).nonzero()[:, 0]).gram() / prior - torch.outer(mean, mean)
             factor = classes.factor(covariance * (count / max(count - 1, 1)), shrinkage)
-            roots.append(torch.linalg.solve_triangular(factor, identity, upper=False))
+            roots.append(triangle_inverse(factor.T).T)
         whitening = torch.stack(roots)
         intercepts = classes.priors.log() + whitening.diagonal(dim1=1, dim2=2).log().sum(1)
         predictor = self._described(classes, schema, classes.in_layout(torch.zeros_like(means), intercepts))

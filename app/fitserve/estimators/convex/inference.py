@@ -87,8 +87,7 @@ def duality_gap(f: LinearObjective, point: Point, constraint_pull: Tensor | None
 
     An unpenalised coefficient adds a constraint to the dual instead, whose violation is the gradient norm.
     """
-    beta = point.beta
-    ridge = torch.zeros_like(beta) if f.ridge is None else f.flat(f.ridge[:, None])
+    beta, ridge = point.beta, f.flat_ridge
     l1 = torch.zeros_like(beta) if f.l1 is None else f.l1
     pull = point.gradient - ridge * beta + (0 if constraint_pull is None else constraint_pull)
     conjugate = ((pull.abs() - l1).clamp(min=0).square() / (2 * ridge)).where(ridge > 0, 0)

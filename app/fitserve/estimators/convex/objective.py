@@ -45,6 +45,11 @@ class LinearObjective:
         design = self.design
         return design.entries_per_row <= 50 and design.sample is not None and design.sample[1].rows < 1000 * self.size
 
+    @property
+    def flat_ridge(self) -> Tensor:
+        """The l2 strength of each parameter."""
+        return self.flat(self._ridge[:, None])
+
     def matrix(self, beta: Tensor) -> Tensor:
         shape = self.design.width, self.loss.outputs
         return (beta if self.free is None else beta.new_zeros(math.prod(shape)).index_copy(0, self.free, beta)).view(
@@ -123,8 +128,7 @@ class LinearObjective:
     def gap(self, gradient: Tensor) -> float:
         if not self._has_blind_directions:
             return 0.0
-        ridge = self.flat(self._ridge[:, None])
-        return float(gradient.square() @ ridge.reciprocal().nan_to_num_(posinf=0)) / 2
+        return float(gradient.square() @ self.flat_ridge.reciprocal().nan_to_num_(posinf=0)) / 2
 
     def batches(self, generator: torch.Generator) -> Iterator["LinearObjective"]:
         rows = self.design.rows
@@ -143,8 +147,7 @@ class LinearObjective:
         parts = [expected * (group == index) for index in range(len(totals))]
         absolute = torch.stack([self.flat(sizes.transposed_times(part)) for part in parts])
         signed = torch.stack([self.flat(self.design.transposed_times(part)) for part in parts])
-        ridge = self.flat(self._ridge[:, None])
-        return ScalingBound(totals, (absolute + signed) / 2, ((absolute - signed) / 2).clamp(min=0), ridge)
+        return ScalingBound(totals, (absolute + signed) / 2, ((absolute - signed) / 2).clamp(min=0), self.flat_ridge)
 
     def least_squares(self, point: Point) -> Tensor:
         if (root := self.inverse_root(point)) is not None:

@@ -78,13 +78,9 @@ class ConvexPredictor(Predictor, tag="convex"):
         family, link, dispersion = self.response.family, self.response.link, self.figures.dispersion
         if self.spread is None or family is None or dispersion is None:
             return super().intervals(features, kind, level)
-        eta, quantile, root = (
-            self._eta(features)[:, 0],
-            self._quantile((1 + level) / 2),
-            LinearMap(self.linear.terms, self.spread),
-        )
+        eta, quantile = self._eta(features)[:, 0], self._quantile((1 + level) / 2)
         parts = map(features.take, slices(features.rows, 1024))
-        reach = quantile * np.concatenate([np.linalg.norm(root.apply(part), axis=1) for part in parts])
+        reach = quantile * np.concatenate([np.linalg.norm(self._root.apply(part), axis=1) for part in parts])
         if kind == "confidence":
             return around_mean(link, eta, reach)
         if family == "gaussian":
@@ -92,6 +88,12 @@ class ConvexPredictor(Predictor, tag="convex"):
         return family_quantiles(
             family, self.outputs(features).reshape(len(eta), -1)[:, 0], dispersion, self.response.shape or 0, level
         )
+
+    @cached_property
+    def _root(self) -> LinearMap:
+        """Kept, since a map lays its table out anew on first use."""
+        assert self.spread is not None
+        return LinearMap(self.linear.terms, self.spread)
 
     def _eta(self, features: Features) -> Array:
         eta = self.linear.apply(features)
