@@ -17,9 +17,10 @@ from fitserve.data.table import Table
 from fitserve.estimators.base import Run
 from fitserve.evaluation.selection import train_best
 from fitserve.model.model import Model
-from fitserve.model.spec import FitSpec, validated
+from fitserve.model.spec import FitSpec
 from fitserve.model.version import Version
 from fitserve.settings import Settings
+from fitserve.validation import validated
 
 LIMITS = Limits.of(Settings())
 

@@ -1,43 +1,8 @@
-"""What can go wrong, and what a user is told when nothing did."""
+"""The errors that a request can end in."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from msgspec import Struct
-
-NoticeCode = Literal[
-    "collinear",
-    "column_ignored",
-    "column_renamed",
-    "diverged",
-    "few_rows_a_level",
-    "no_known_words",
-    "no_standard_errors",
-    "not_converged",
-    "penalty_chosen",
-    "positive_assumed",
-    "rows_dropped",
-    "rows_skipped",
-    "schema_changed",
-    "separation",
-    "target_leak",
-    "task_inferred",
-    "theta_unbounded",
-    "type_inferred",
-    "unseen_category",
-    "unseen_class",
-    "values_binned",
-    "values_filled",
-]
-
-
-class Notice(Struct, frozen=True, omit_defaults=True):
-    """A warning: something was dropped, filled or chosen for the user."""
-
-    code: NoticeCode
-    detail: str
-    column: str | None = None
 
 
 class Failure(Struct, frozen=True):
@@ -120,25 +85,3 @@ class Unavailable(DomainError):
 
 class CorruptStore(DomainError):
     code = "corrupt_store"
-
-
-def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def listed(values: Iterable[object], most: int = 8) -> str:
-    items = list(values)
-    shown = ", ".join(map(quoted, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    names = list(known)
-    close = get_close_matches(name[:200], [other for other in names[:5000] if len(other) <= 200], n=1)
-    return f"Did you mean {quoted(close[0])}?" if close else f"There is: {listed(names) or 'nothing'}."

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fitserve.errors import DomainError, InvalidValue, MissingColumn
 from fitserve.estimators.registry import ESTIMATORS
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitting import encoded, fit, labelled, measured, reversals, reviews, stripes, subset, table_of
 
@@ -46,7 +46,7 @@ def assert_same(kind, found, expected, tolerance):
 
 
 def test_a_reloaded_model_is_the_same(kind, tmp_path):
-    store, before = ModelStore(Layout(tmp_path)), fitted(kind)
+    store, before = ModelStore(StorePaths(tmp_path)), fitted(kind)
     store.publish("m", before.model, before.version, "job")
     after = store.load(store.resolve("m"))[0]
     assert_array_equal(after.predict(table_of(data(kind)), []), before.predict(data(kind)))

@@ -14,8 +14,8 @@ from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.evaluation.splits import splits_of
 from fitserve.model.answers import PredictOptions, answers_of
 from fitserve.model.explaining import ExplainOptions, explain_rows
-from fitserve.model.spec import validated
 from fitserve.model.task import resolve
+from fitserve.validation import validated
 from fitting import fit, labelled, matrix, measured, reviews, stripes, subset, table_of
 from serving import CSV, PENGUINS, problem
 

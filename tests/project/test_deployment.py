@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from fitserve.estimators.registry import ESTIMATORS
 from fitserve.jobs.database import Sqlite
 from fitserve.jobs.queue import JobQueue
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from postgres import Postgres, needs_postgres
 from serving import LINE, ROOT, Server, answers, environment, eventually, free_port
 
@@ -98,13 +98,13 @@ def test_a_backup_taken_while_running_restores(restored, tmp_path):
 
 
 def test_old_jobs_and_temporary_files_are_cleared(restored):
-    layout = Layout(restored.store)
+    paths = StorePaths(restored.store)
     for name in ("old", "new"):
-        (layout.temporary / name).touch()
-    os.utime(layout.temporary / "old", (0, 0))
-    layout.sweep_temporary()
-    assert [path.name for path in layout.temporary.iterdir()] == ["new"]
-    queue = JobQueue(Sqlite(layout.queue))
+        (paths.temporary / name).touch()
+    os.utime(paths.temporary / "old", (0, 0))
+    paths.sweep_temporary()
+    assert [path.name for path in paths.temporary.iterdir()] == ["new"]
+    queue = JobQueue(Sqlite(paths.queue))
     queue.forget_older_than(1)
     assert queue.newest(9, 0)
     queue.forget_older_than(0)

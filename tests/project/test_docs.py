@@ -9,10 +9,10 @@ import pytest
 
 from fitserve.api.problems import STATUSES
 from fitserve.data.types import ColumnType
-from fitserve.errors import NoticeCode
 from fitserve.estimators.registry import ESTIMATORS
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.model.answers import PredictOptions
+from fitserve.notices import NoticeCode
 from fitserve.settings import Settings
 from serving import ROOT, environment
 

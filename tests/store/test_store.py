@@ -9,7 +9,7 @@ import pytest
 
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.store import model_files
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitserve.store.tables import TableStore
 from fitting import fit, measured, table_of
@@ -17,7 +17,7 @@ from fitting import fit, measured, table_of
 
 @pytest.fixture
 def store(tmp_path):
-    return ModelStore(Layout(tmp_path))
+    return ModelStore(StorePaths(tmp_path))
 
 
 def publish(store, job, name="m"):
@@ -85,9 +85,9 @@ def test_an_io_error_at_any_step_leaves_a_whole_model_or_none(store, monkeypatch
 
 
 def test_a_checkpoint_outlives_its_worker_and_goes_with_the_job(tmp_path):
-    tables = TableStore(Layout(tmp_path))
+    tables = TableStore(StorePaths(tmp_path))
     held = tables.add_input({"table": table_of({"x": [1]})})
     tables.checkpoints(held).save({"step": np.array(7.0)})
-    assert TableStore(Layout(tmp_path)).checkpoints(held).load() == {"step": 7}
+    assert TableStore(StorePaths(tmp_path)).checkpoints(held).load() == {"step": 7}
     tables.delete_input(held)
     assert tables.checkpoints(held).load() == {}

@@ -10,10 +10,9 @@ from fitserve.api.common import ContextDep, Name, example, reply
 from fitserve.api.openapi import replies, takes_json
 from fitserve.api.uploads import upload_of
 from fitserve.data.readers.json import decode
-from fitserve.data.types import Strict
-from fitserve.model.spec import validated
 from fitserve.service.catalogue import Page
 from fitserve.service.intake import run
+from fitserve.validation import Strict, validated
 
 router = APIRouter(prefix="/v1/models/{name}/aliases", tags=["aliases"])
 AliasName = Annotated[

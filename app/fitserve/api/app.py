@@ -26,8 +26,8 @@ from fitserve.api.front import Front
 from fitserve.api.openapi import schema_of
 from fitserve.api.problems import problem_response
 from fitserve.errors import Failure, InvalidRequest, NotFound
-from fitserve.model.spec import described
 from fitserve.service.context import Context
+from fitserve.validation import described
 
 _ABOUT = "Post a table, get back a served, versioned model. Run **fit** first: the other examples use its model."
 

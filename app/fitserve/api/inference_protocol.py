@@ -16,10 +16,11 @@ from fitserve.api.uploads import receive_body
 from fitserve.data.readers.body import on_content
 from fitserve.data.readers.upload import Upload
 from fitserve.data.target import Target
-from fitserve.errors import InvalidRequest, NotFound, quoted
+from fitserve.errors import InvalidRequest, NotFound
 from fitserve.service.context import Context
 from fitserve.service.intake import run
 from fitserve.service.predicting import Prediction, predict
+from fitserve.wording import quoted
 
 router = APIRouter(prefix="/v2", tags=["open inference protocol"])
 VersionName = Annotated[str, Path(description="A number or an alias.", openapi_examples=example("1"))]
@@ -141,14 +142,15 @@ async def infer(
 
 def _reply(request: InferRequest, prediction: Prediction) -> tuple[bytes, bytes]:
     key, model, answers, warnings, *_ = prediction
-    target, usual = model.target, bool(request.parameters.get("binary_data_output"))
+    target, all_binary = model.target, bool(request.parameters.get("binary_data_output"))
     tensors = {"predictions": (answers.predictions(target), _datatype(target))}
     tensors |= {"probabilities": (answers.outputs, "FP64")} if target.classes else {}
-    wanted = {each.name: bool(each.parameters.get("binary_data", usual)) for each in request.outputs or ()}
+    wanted = {each.name: bool(each.parameters.get("binary_data", all_binary)) for each in request.outputs or ()}
     if unknown := wanted.keys() - tensors.keys():
         raise InvalidRequest(f"There is no output {quoted(min(unknown))}; there is {' and '.join(tensors)}.")
     outputs = [
-        output_of(name, *tensors[name], binary) for name, binary in (wanted or dict.fromkeys(tensors, usual)).items()
+        output_of(name, *tensors[name], binary)
+        for name, binary in (wanted or dict.fromkeys(tensors, all_binary)).items()
     ]
     # The protocol's parameters are plain values, so these two are JSON text.
     parameters = {

@@ -13,8 +13,8 @@ from starlette.types import Send
 from fitserve.data.arrays import slices
 from fitserve.data.readers.upload import FORMATS, MEDIA_TYPES
 from fitserve.data.writers import TableFormat
-from fitserve.errors import Notice
 from fitserve.model.answers import Answers, threshold_class
+from fitserve.notices import Notice
 from fitserve.service.predicting import NO_OPTIONS, Prediction
 from fitserve.store.index import Key
 

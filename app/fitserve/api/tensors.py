@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from fitserve.data.arrays import Array
 from fitserve.data.readers.arrow_types import as_text
-from fitserve.errors import InvalidRequest, InvalidValue, quoted
+from fitserve.errors import InvalidRequest, InvalidValue
+from fitserve.wording import quoted
 
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"}
 _DTYPES |= {

@@ -14,8 +14,9 @@ from fitserve.api.multipart import read_form
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.upload import GZIP, Upload, format_of, gunzip
 from fitserve.data.table import Decimal
-from fitserve.errors import InvalidRequest, UnsupportedMediaType, quoted
+from fitserve.errors import InvalidRequest, UnsupportedMediaType
 from fitserve.service.context import Context
+from fitserve.wording import quoted
 
 _DECIMALS: dict[Any, Decimal | None] = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 _NEVER_JSON = ("target", "weight", "offset", "exposure", "positive", "decimal", "sheet", "class", "group", "time")
@@ -24,7 +25,7 @@ _NEVER_JSON = ("target", "weight", "offset", "exposure", "positive", "decimal", 
 async def receive_body(headers: dict[bytes, bytes], receive: Receive, context: Context) -> Body:
     limits = context.limits
     limits.require_bytes(int(headers.get(b"content-length", 0)))
-    body, more = Body(context.layout.temporary), True
+    body, more = Body(context.paths.temporary), True
     while more:
         message = await receive()
         if message["type"] == "http.disconnect":

@@ -11,7 +11,7 @@ from fitserve.data.table import Column
 def nested_cells(column: Column) -> list[Any]:
     """As Python values. A file can only hold a list or an object as JSON text, so that is decoded."""
     cells = column.cells.to_pylist()
-    if column.spelt:
+    if column.untyped:
         for row, cell in enumerate(cells):
             if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
                 with suppress(msgspec.DecodeError, RecursionError):

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from fitserve.data.arrays import Array, first
 from fitserve.data.levels import Levels
 from fitserve.data.numbers import is_missing_word
-from fitserve.errors import InvalidValue, quoted
+from fitserve.errors import InvalidValue
+from fitserve.wording import quoted
 
 Order = Literal["dmy", "mdy", "ymd"]
 

@@ -12,14 +12,15 @@ from fitserve.data.encoders.sequence import TokenEncoder, split_cells, vocabular
 from fitserve.data.features import Ragged
 from fitserve.data.levels import spelling
 from fitserve.data.table import Column
-from fitserve.data.tokens import RESERVED, Split, joined, natural_split
-from fitserve.errors import InvalidTarget, quoted
+from fitserve.data.tokens import RESERVED, Tokenisation, joined, natural_split
+from fitserve.errors import InvalidTarget
+from fitserve.wording import quoted
 
 MAX_LENGTH = 512
 
 
 class Generated(Struct, dict=True):
-    split: Split
+    split: Tokenisation
     tokens: list[Any]  # With their JSON types, if the targets were lists.
     as_lists: bool
 

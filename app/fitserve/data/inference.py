@@ -16,7 +16,8 @@ from fitserve.data.pictures import SIGNATURES
 from fitserve.data.table import Column, Decimal
 from fitserve.data.types import TypeName
 from fitserve.data.words import rough_words
-from fitserve.errors import Notice, quoted
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 _FLOAT = pa.float64()
 _SAMPLE = 500
@@ -63,7 +64,7 @@ def infer(column: Column) -> Typed:
     if column.numbers is not None or not column.holds_text:
         return Typed(column, "category" if plain_numbers(column) is None else "number")
     typed = _infer_from_text(column)
-    if typed.type == "number" and not column.spelt:
+    if typed.type == "number" and not column.untyped:
         detail = (
             f'Column {quoted(column.name)} holds numbers as strings. If they are labels, give it the type "category".'
         )

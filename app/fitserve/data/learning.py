@@ -19,23 +19,25 @@ from fitserve.data.features import Features
 from fitserve.data.inference import Typed, infer, is_identifier
 from fitserve.data.schema import Schema
 from fitserve.data.table import Column, Table
-from fitserve.data.tokens import Split
+from fitserve.data.tokens import Tokenisation
 from fitserve.data.types import ColumnType, TypeName
-from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.errors import InvalidRequest
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 _IDENTIFIER = "looks like a row number or an identifier; name it in features or types to use it"
 _NETWORKS_FOR = {"image": "cnn", "sequence": "rnn"}
 
 
 @dataclass(frozen=True)
-class Appetite:
+class InputRequirements:
     """How an estimator wants its columns."""
 
     text: ColumnType = field(default_factory=lambda: ColumnType(type="text", ngrams=2, weighting="tfidf"))
     instead: Mapping[TypeName, TypeName] = field(default_factory=dict)  # What to make of an inferred type.
     raw: bool = False  # It takes images and sequences.
     text_in_order: bool = False  # Text is a sequence of tokens, not a bag of terms,
-    split: Split | None = "words"  # cut like this, or as suits the cells,
+    split: Tokenisation | None = "words"  # cut like this, or as suits the cells,
     longest: int = MAX_STEPS  # and at most this long.
 
 
@@ -46,7 +48,7 @@ class Plan:
     columns: Sequence[str]
     chosen: bool  # The user named them, so none is set aside as an identifier.
     types: Mapping[str, ColumnType]
-    appetite: Appetite
+    requirements: InputRequirements
     max_levels: int
 
 
@@ -109,16 +111,16 @@ def typed_as_planned(column: Column, plan: Plan) -> Typed:
         )
     else:
         typed = infer(column)
-        if typed.type in plan.appetite.instead:
-            typed = replace(typed, type=plan.appetite.instead[typed.type], notice=None)
-    if typed.type in _NETWORKS_FOR and not plan.appetite.raw:
+        if typed.type in plan.requirements.instead:
+            typed = replace(typed, type=plan.requirements.instead[typed.type], notice=None)
+    if typed.type in _NETWORKS_FOR and not plan.requirements.raw:
         detail = f"Column {quoted(column.name)} has the type {typed.type}, which needs a neural kind"
         raise InvalidRequest(f"{detail} such as {_NETWORKS_FOR[typed.type]}; or leave it out of features.", column.name)
     return typed
 
 
 def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> _Learned:
-    column, name, appetite = typed.column, typed.column.name, plan.appetite
+    column, name, requirements = typed.column, typed.column.name, plan.requirements
     given = plan.types.get(name)
     notices = [typed.notice] if typed.notice else []
     try:
@@ -135,11 +137,11 @@ def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> _Learne
         options = given or ColumnType(type=typed.type)
         if typed.type == "image":
             return _Learned(*learn_image(column, options), notices)
-        if typed.type == "sequence" or (typed.type == "text" and appetite.text_in_order):
-            split = "spaces" if typed.type == "sequence" else appetite.split
-            return _Learned(*learn_sequence(column, split, appetite.longest, notices), notices)
+        if typed.type == "sequence" or (typed.type == "text" and requirements.text_in_order):
+            split = "spaces" if typed.type == "sequence" else requirements.split
+            return _Learned(*learn_sequence(column, split, requirements.longest, notices), notices)
         if typed.type == "text":
-            return _Learned(*learn_text(column, options.over(appetite.text), weights), notices)
+            return _Learned(*learn_text(column, options.over(requirements.text), weights), notices)
         return _Learned(*learn_derived(column, options, weights, notices), notices)
     except Useless as reason:
         return _Learned(None, None, [_ignored(name, reason)])

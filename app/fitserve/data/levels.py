@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
 from fitserve.data.table import Column, folded
-from fitserve.errors import InvalidValue, Notice, listed, quoted
+from fitserve.errors import InvalidValue
+from fitserve.notices import Notice
+from fitserve.wording import listed, quoted
 
 Label = bool | int | float | str
 MISSING = -1
@@ -55,16 +57,16 @@ class Levels:
         found = self.without(self.blanks_among(column))
         if not column.holds_text or len(found.values) > _MOST_TIDIED:
             return found
-        spellings, usual = found.spellings(), dict[str, str]()
+        spellings, commonest = found.spellings(), dict[str, str]()
         keys = [key if len(key := folded(text)) > 2 else unicodedata.normalize("NFKC", text) for text in spellings]
         if len(set(keys)) == len(keys):
             return found
         for index in np.argsort(-np.bincount(found.codes + 1)[1:], kind="stable").tolist():
-            usual.setdefault(keys[index], spellings[index])
-        others = [text for text, key in zip(spellings, keys, strict=True) if text != usual[key]]
+            commonest.setdefault(keys[index], spellings[index])
+        others = [text for text, key in zip(spellings, keys, strict=True) if text != commonest[key]]
         detail = f"In {quoted(column.name)}, merged with a value of other case or spacing: {listed(others)}."
         notices.append(Notice("type_inferred", detail, column.name))
-        return found.renamed(pa.array([usual[key] for key in keys], found.values.type))
+        return found.renamed(pa.array([commonest[key] for key in keys], found.values.type))
 
     def renamed(self, values: pa.Array) -> "Levels":
         """With a new value, or null, for each; those that are now equal are merged."""
@@ -101,7 +103,7 @@ def distinct(column: Column) -> Levels:
     if column.holds_text:
         values = values.cast(pa.large_string())
         trimmed = pc.utf8_trim_whitespace(values)
-        values = pc.if_else(pc.equal(trimmed, ""), None, trimmed if column.spelt else values)
+        values = pc.if_else(pc.equal(trimmed, ""), None, trimmed if column.untyped else values)
     elif pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, pc.add(values, 0.0))  # Adding 0 turns -0.0 into 0.0.
     if pa.types.is_dictionary(cells.type):
@@ -109,7 +111,7 @@ def distinct(column: Column) -> Levels:
         used = np.zeros(len(values) + 1, bool)
         used[codes] = True
         values = pc.if_else(used[:-1], values, None)
-    if column.spelt and column.holds_text and 2 < len(values) < 12:
+    if column.untyped and column.holds_text and 2 < len(values) < 12:
         # TRUE, True and true are one answer, spelt as it first was.
         keys = pc.utf8_lower(values)
         answers = pc.is_in(keys, pa.array(["true", "false", "yes", "no"], keys.type))

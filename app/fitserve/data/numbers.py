@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from fitserve.data.arrays import Array, first
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.table import Column, Decimal
-from fitserve.errors import InvalidValue, quoted
+from fitserve.errors import InvalidValue
+from fitserve.wording import quoted
 
 MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", "nil", "missing", "\\n", "?", ".")
 _DASHES = ("-", "--", "–", "—")
@@ -92,13 +93,13 @@ def read_marked(texts: pa.Array) -> dict[Decimal, Array]:
     return {".": read("."), ",": read(",")}
 
 
-def read_levels(column: Column, levels: Levels, usual: Decimal | None = None) -> Reading:
-    """The column's own values settle the decimal mark; failing that its file, and then `usual`."""
+def read_levels(column: Column, levels: Levels, default: Decimal | None = None) -> Reading:
+    """The column's own values settle the decimal mark; failing that its file, and then `default`."""
     texts = levels.values.cast(pa.large_string())
     marked = read_marked(texts)
     misses = {decimal: int(np.isnan(values).sum()) for decimal, values in marked.items()}
     differs = first((marked["."] != marked[","]) & ~(np.isnan(marked["."]) & np.isnan(marked[","])))
-    decimal = column.decimal or usual
+    decimal = column.decimal or default
     if misses["."] != misses[","]:
         decimal = "." if misses["."] < misses[","] else ","
     values = marked[decimal or "."]
@@ -125,12 +126,12 @@ def numbers_of(column: Column, reading: Reading) -> Array:
     return levels.spread(reading.values, np.nan)
 
 
-def read_numbers(column: Column, usual: Decimal | None = None) -> Array:
+def read_numbers(column: Column, default: Decimal | None = None) -> Array:
     """Each row's number; NaN where it is missing."""
-    plain = None if usual == "," and column.holds_text and column.decimal is None else plain_numbers(column)
+    plain = None if default == "," and column.holds_text and column.decimal is None else plain_numbers(column)
     if plain is not None:
         return plain.to_numpy()
-    return numbers_of(column, read_levels(column, distinct(column), usual))
+    return numbers_of(column, read_levels(column, distinct(column), default))
 
 
 def require_in_range(name: str, values: Array) -> bool:

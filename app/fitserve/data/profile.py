@@ -10,7 +10,8 @@ from msgspec import Struct
 from fitserve.data.arrays import in_threads
 from fitserve.data.inference import Typed, infer
 from fitserve.data.table import Column, Table, in_one_piece
-from fitserve.errors import InvalidValue, Notice
+from fitserve.errors import InvalidValue
+from fitserve.notices import Notice
 
 _EXAMPLES = 3
 
@@ -52,7 +53,7 @@ def _numbers(typed: Typed) -> tuple[Column, ColumnProfile]:
     examples = list(dict.fromkeys(values[:1000][np.isfinite(values[:1000])].tolist()))[:_EXAMPLES]
     described = ColumnProfile(column.name, "number", int(np.isnan(values).sum()), examples)
     # What was read with a decimal mark is read again at fit, so that the model learns the mark.
-    keep = column.spelt and typed.decimal is None
+    keep = column.untyped and typed.decimal is None
     return replace(column, numbers=pa.chunked_array([values]) if keep else None), described
 
 

@@ -20,7 +20,9 @@ from fitserve.data.encoders.text import TextEncoder
 from fitserve.data.features import Features
 from fitserve.data.numbers import read_numbers, require_in_range
 from fitserve.data.table import Column, Table
-from fitserve.errors import InvalidValue, MissingColumn, Notice, quoted
+from fitserve.errors import InvalidValue, MissingColumn
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 AnyEncoder = (
     NumberEncoder

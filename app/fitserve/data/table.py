@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from fitserve.data.arrays import Array
-from fitserve.errors import DomainError, MissingColumn, Notice, quoted, suggestion
+from fitserve.errors import DomainError, MissingColumn
+from fitserve.notices import Notice
+from fitserve.wording import quoted, suggestion
 
 Decimal = Literal[".", ","]
 
@@ -25,7 +27,7 @@ def folded(text: str) -> str:
 class Column:
     name: str
     cells: pa.ChunkedArray
-    spelt: bool = False  # The cells are a file's text, so "7" does not say that a string was meant.
+    untyped: bool = False  # The cells are a file's text, so "7" does not say that a string was meant.
     decimal: Decimal | None = None  # The decimal mark that the rest of the file shows.
     numbers: pa.ChunkedArray | None = None  # Text already found to be numbers, kept by a dataset.
     absent_at: int | None = None  # The first JSON row without this key.

@@ -12,19 +12,20 @@ from fitserve.data.generated import Generated, references_of
 from fitserve.data.levels import Label, Matcher, distinct, spelling
 from fitserve.data.numbers import is_missing_word, read_numbers, require_in_range
 from fitserve.data.table import Column, Decimal
-from fitserve.errors import InvalidRequest, listed, quoted
+from fitserve.errors import InvalidRequest
+from fitserve.wording import listed, quoted
 
 Task = Literal["classification", "regression", "generation"]
 
 
-class Target(Struct, dict=True):
+class Target(Struct, dict=True, rename={"constant": "usual"}):
     name: str
     task: Task
     classes: list[Any] | None = None
     positive: int | None = None  # An index into two classes.
     decimal: Decimal | None = None
     generated: Generated | None = None
-    usual: list[float] = []  # The training mean, or the shares of the classes.
+    constant: list[float] = []  # The training mean, or the shares of the classes.
 
     @cached_property
     def labels(self) -> Array:

@@ -16,7 +16,9 @@ from fitserve.data.numbers import is_missing_word, read_levels, require_in_range
 from fitserve.data.table import Column, folded
 from fitserve.data.target import Target, Task
 from fitserve.data.types import TypeName
-from fitserve.errors import InvalidRequest, InvalidTarget, Notice, counted, listed, quoted
+from fitserve.errors import InvalidRequest, InvalidTarget
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed, quoted
 
 MAX_CLASSES = 1000
 _FEW_CLASSES = 10
@@ -55,7 +57,7 @@ class TargetColumn:
     def natural_task(self, notices: list[Notice]) -> Task:
         if not self.numeric:
             return "classification"
-        name, strings = self.column.name, self.column.holds_text and not self.column.spelt
+        name, strings = self.column.name, self.column.holds_text and not self.column.untyped
         present = self.numbers[~np.isnan(self.numbers)]
         values = np.unique(present[:1000])
         values = values if len(values) > 2 * _FEW_CLASSES else np.unique(present)
@@ -100,13 +102,13 @@ class TargetColumn:
         return classes, found.spread(np.array([index.get(label, np.nan) for label in labels], float), np.nan)
 
     def _levels(self, notices: list[Notice]) -> Levels:
-        if self.column.spelt and self.typed.type == "number" and (self.given is None or self._all_numbers()):
+        if self.column.untyped and self.typed.type == "number" and (self.given is None or self._all_numbers()):
             numbers = pa.chunked_array([self.numbers])
             whole = not np.nansum(self.numbers % 1) and not (np.abs(self.numbers) > 2**53).any()
             found = distinct(Column(self.column.name, numbers))
             return Levels(found.values.cast(pa.int64()), found.codes) if whole else found
         found = self.typed.levels()
-        found = found.tidied(self.column, notices) if self.column.spelt else found
+        found = found.tidied(self.column, notices) if self.column.untyped else found
         if pa.types.is_floating(found.values.type):
             require_in_range(self.column.name, self.numbers)
         return found
@@ -120,7 +122,7 @@ def _labels(found: Levels, column: Column, notices: list[Notice]) -> list[Any]:
     if not pa.types.is_large_string(found.values.type):
         return found.spellings() if pa.types.is_temporal(found.values.type) else found.values.to_pylist()
     labels = found.values.to_pylist()
-    if not column.spelt:
+    if not column.untyped:
         return labels
     lowered = pc.utf8_lower(found.values).to_pylist()
     missing = is_missing_word(found.values)

@@ -8,7 +8,7 @@ import regex
 from fitserve.data.levels import spelling
 from fitserve.data.words import UNSPACED, words_of
 
-Split = Literal["spaces", "words", "pieces", "characters"]
+Tokenisation = Literal["spaces", "words", "pieces", "characters"]
 
 PAD, UNKNOWN, START, END = range(4)
 RESERVED = 4  # A vocabulary's first token has this id.
@@ -18,7 +18,7 @@ MAX_VOCABULARY = 50_000
 _PIECE = regex.compile(rf" ?(?:[\w--\d--{UNSPACED}]+|\S\p{{M}}*)", regex.V1)
 
 
-def split_cell(cell: Any, split: Split) -> list[str]:
+def split_cell(cell: Any, split: Tokenisation) -> list[str]:
     if isinstance(cell, list):
         return [spelling(token) for token in cell]
     text = "" if cell is None else spelling(cell)
@@ -30,11 +30,11 @@ def split_cell(cell: Any, split: Split) -> list[str]:
     return list(text) if split == "characters" else _PIECE.findall(f" {text}")
 
 
-def joined(tokens: Sequence[str], split: Split) -> str:
+def joined(tokens: Sequence[str], split: Tokenisation) -> str:
     return " ".join(tokens) if split == "spaces" else "".join(tokens).strip()
 
 
-def natural_split(cells: Sequence[Any]) -> Split:
+def natural_split(cells: Sequence[Any]) -> Tokenisation:
     """Characters where cells are a word or two that seldom come again, such as names or codes."""
     sample = [split_cell(cell, "pieces") for cell in cells[:: max(len(cells) // 5000, 1)]]
     pieces = [piece for row in sample for piece in row]

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fitserve.data.levels import Label, spelling
+from fitserve.validation import Strict
 
 TypeName = Literal["number", "category", "ordinal", "date", "text", "vector", "sequence", "image"]
 Weighting = Literal["tfidf", "count", "binary"]
@@ -20,12 +21,6 @@ _OPTIONS: dict[TypeName, set[str]] = {
     "text": {"ngrams", "char_ngrams", "weighting", "max_terms"},
     "image": {"size", "filters"},
 }
-
-
-class Strict(BaseModel):
-    """An unknown option is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class ColumnType(Strict):

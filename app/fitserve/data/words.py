@@ -58,9 +58,9 @@ def tokenise(texts: pa.Array) -> Tokens:
     size = texts.nbytes
     parts = in_threads(cut, slices(len(texts), max(len(texts) * _BYTES_A_THREAD // (size + 1), 1)), size)
     pieces = pa.chunked_array([each for each, _ in parts]).unify_dictionaries().chunks
-    spelt = list(map(words_of, pieces[0].dictionary.to_pylist()))
-    words = pa.array(list(chain.from_iterable(spelt)), pa.large_string()).dictionary_encode()
-    lengths = np.fromiter(map(len, spelt), np.int32, len(spelt))
+    piece_words = list(map(words_of, pieces[0].dictionary.to_pylist()))
+    words = pa.array(list(chain.from_iterable(piece_words)), pa.large_string()).dictionary_encode()
+    lengths = np.fromiter(map(len, piece_words), np.int32, len(piece_words))
     numbers, piece_starts = words.indices.to_numpy(), (lengths.cumsum() - lengths).astype(np.int32)
 
     def numbered(part: int) -> tuple[Array, Array]:

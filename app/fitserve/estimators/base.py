@@ -12,16 +12,18 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.schema import Schema
 from fitserve.data.table import Table
 from fitserve.data.target import Target, Task
 from fitserve.data.target_column import TargetColumn
-from fitserve.data.types import ColumnType, Strict
-from fitserve.errors import InvalidRequest, Notice
+from fitserve.data.types import ColumnType
+from fitserve.errors import InvalidRequest
 from fitserve.estimators.attribution import Attribution, attribute
+from fitserve.notices import Notice
+from fitserve.validation import Strict
 
-WORDS_COUNTED = Appetite(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count"))
+WORDS_COUNTED = InputRequirements(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count"))
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class Estimator(Strict):
 
     predictor: ClassVar[type[Predictor]]
     tasks: ClassVar[tuple[Task, ...]] = ("classification",)
-    appetite: ClassVar[Appetite] = Appetite()
+    requirements: ClassVar[InputRequirements] = InputRequirements()
     takes_offset: ClassVar[bool] = False
     holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
 
@@ -150,8 +152,8 @@ class Estimator(Strict):
         """The task when the request names none."""
         return self.tasks[0] if len(self.tasks) == 1 else target.natural_task(notices)
 
-    def appetite_for_columns(self) -> Appetite:
-        return self.appetite
+    def input_requirements(self) -> InputRequirements:
+        return self.requirements
 
     def budget(self) -> float | None:
         """Seconds to spend on comparing kinds."""

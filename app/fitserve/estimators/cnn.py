@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Training
 from fitserve.estimators.neural.columns import Branch, Columns
-from fitserve.estimators.neural.kind import Habits
+from fitserve.estimators.neural.kind import TrainingDefaults
 from fitserve.estimators.neural.options import Dropout
 from fitserve.estimators.neural.supervised import Network, PlainHead, SupervisedKind, SupervisedPredictor
 
@@ -91,8 +91,10 @@ class Cnn(SupervisedKind):
     augment: bool | Literal["flip"] = Field(True, description='Small shifts and turns; "flip" also mirrors.')
 
     predictor = CnnPredictor
-    habits = Habits(learning_rate=5e-3, weight_decay=0.1, batch_size=64, steps=3000, epochs=(8, 60), most_measured=5000)
-    appetite = Appetite(instead={"sequence": "image", "vector": "image"}, raw=True)
+    defaults = TrainingDefaults(
+        learning_rate=5e-3, weight_decay=0.1, batch_size=64, steps=3000, epochs=(8, 60), most_measured=5000
+    )
+    requirements = InputRequirements(instead={"sequence": "image", "vector": "image"}, raw=True)
 
     def resolved(self, data: Training) -> Self:
         if not data.schema.images:

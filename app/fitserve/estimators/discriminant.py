@@ -11,11 +11,11 @@ from torch import Tensor
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.folds import hold_out
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
 from fitserve.data.types import ColumnType
-from fitserve.errors import InvalidRequest, Notice, TooLarge, listed
+from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.estimators.base import Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
 from fitserve.estimators.design.codes import Codes
@@ -23,7 +23,9 @@ from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
+from fitserve.notices import Notice
 from fitserve.solvers.linalg import conjugate_gradient, triangle_inverse
+from fitserve.wording import listed
 
 MAX_COVARIANCE = 2000  # Terms. Past this, lda multiplies by its covariance without forming it.
 MAX_QDA_ENTRIES = 100_000_000  # Classes times terms squared.
@@ -214,7 +216,9 @@ class Qda(_Discriminant):
     """Quadratic discriminant analysis: normal classes, each with its own covariance."""
 
     kind: Literal["qda"] = "qda"
-    appetite = Appetite(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="tfidf", max_terms=500))
+    requirements = InputRequirements(
+        ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="tfidf", max_terms=500)
+    )
 
     def _predictor(self, classes: Classes, shrinkage: float, schema: Schema) -> DiscriminantPredictor:
         design, means = classes.design, classes.means

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fitserve.data.arrays import first
 from fitserve.data.target import Task
 from fitserve.data.target_column import TargetColumn
-from fitserve.errors import InvalidRequest, InvalidTarget, Notice, quoted
+from fitserve.errors import InvalidRequest, InvalidTarget
 from fitserve.estimators.base import Fitted, Run, Training
 from fitserve.estimators.convex.engine import Engine
 from fitserve.estimators.convex.families import FamilyName
@@ -21,8 +21,10 @@ from fitserve.estimators.convex.problem import Structure
 from fitserve.estimators.convex.results import results_of
 from fitserve.estimators.convex.theta import LARGEST_THETA, estimate_theta
 from fitserve.estimators.design.terms import Terms
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
-_USUAL_LINKS: dict[FamilyName, LinkName] = {"gaussian": "identity", "binomial": "logit"}
+_DEFAULT_LINKS: dict[FamilyName, LinkName] = {"gaussian": "identity", "binomial": "logit"}
 
 
 class _OneOutput(ConvexOptions):
@@ -109,7 +111,7 @@ class Glm(_OneOutput):
     def fit(self, data: Training, run: Run) -> Fitted:
         if data.classes and self.family != "binomial":
             raise InvalidRequest(f"The {self.family} family predicts a number; classes need binomial.")
-        link = self.link or _USUAL_LINKS.get(self.family, "log")
+        link = self.link or _DEFAULT_LINKS.get(self.family, "log")
         power = (1.5 if self.power is None else self.power) if self.family == "tweedie" else None
         estimates_theta = self.family == "negative_binomial" and self.theta is None
         engine = self._engine(data, run, self.family, link, 1.0 if estimates_theta else self.theta or power)

@@ -12,9 +12,8 @@ from fitserve.data.encoders.number import NumberEncoder
 from fitserve.data.encoders.text import TextEncoder
 from fitserve.data.levels import Label, spelling
 from fitserve.data.schema import Schema
-from fitserve.data.types import Strict
 from fitserve.data.words import words_of
-from fitserve.errors import InvalidRequest, quoted, suggestion
+from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import WORDS_COUNTED, Fitted, Run, Training
 from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.losses import SoftmaxLoss
@@ -23,6 +22,8 @@ from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.convex.problem import Structure
 from fitserve.estimators.convex.results import results_of
 from fitserve.estimators.design.terms import Rule, Terms
+from fitserve.validation import Strict
+from fitserve.wording import quoted, suggestion
 
 
 class FeatureFunction(Strict):
@@ -38,7 +39,7 @@ class Maxent(ConvexOptions):
     kind: Literal["maxent"] = "maxent"
     feature_functions: list[FeatureFunction] | None = Field(None, min_length=1, max_length=2000)
     predictor = ConvexPredictor
-    appetite = WORDS_COUNTED
+    requirements = WORDS_COUNTED
 
     def fit(self, data: Training, run: Run) -> Fitted:
         loss = SoftmaxLoss(run.tensor(data.y), data.classes, reference=False)

@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.types import ColumnType
 from fitserve.estimators.neural.columns import Columns
-from fitserve.estimators.neural.kind import Habits
+from fitserve.estimators.neural.kind import TrainingDefaults
 from fitserve.estimators.neural.layers import dropout
 from fitserve.estimators.neural.options import Dropout, Width
 from fitserve.estimators.neural.supervised import Network, SupervisedKind, SupervisedPredictor
@@ -30,7 +30,7 @@ class Ensemble(nn.Module):
 
     def __init__(self, options: "Mlp", inputs: int, outputs: int) -> None:
         super().__init__()
-        self.members, self.share, self.residual = options.members, options.dropout, options.residual
+        self.members, self.dropout_rate, self.residual = options.members, options.dropout, options.residual
         self.activation = _ACTIVATIONS[options.activation]
         sizes = list(pairwise([inputs, *options.hidden, outputs]))
         self.matrices = nn.ParameterList(
@@ -45,7 +45,7 @@ class Ensemble(nn.Module):
         for index, (matrix, bias) in enumerate(zip(layers[:depth], layers[depth:], strict=True)):
             result = torch.baddbmm(bias.view(self.members, 1, -1), values, matrix)
             if index < depth - 1:
-                result = dropout(self.activation(result), self.share, self.training)
+                result = dropout(self.activation(result), self.dropout_rate, self.training)
                 result = result + values if self.residual and index and result.shape == values.shape else result
             values = result
         return values
@@ -69,5 +69,5 @@ class Mlp(SupervisedKind):
     members: int = Field(4, ge=1, le=64, description="How many networks are averaged.")
 
     predictor = MlpPredictor
-    habits = Habits(learning_rate=1e-2, weight_decay=0.01, batch_size=256, steps=6000, epochs=(5, 150))
-    appetite = Appetite(ColumnType(type="text", ngrams=2, weighting="tfidf", max_terms=20_000), raw=True)
+    defaults = TrainingDefaults(learning_rate=1e-2, weight_decay=0.01, batch_size=256, steps=6000, epochs=(5, 150))
+    requirements = InputRequirements(ColumnType(type="text", ngrams=2, weighting="tfidf", max_terms=20_000), raw=True)

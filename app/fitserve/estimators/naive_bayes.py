@@ -10,16 +10,17 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array, first
 from fitserve.data.features import Features
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
-from fitserve.errors import InvalidRequest, InvalidValue, quoted
+from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.estimators.base import WORDS_COUNTED, Estimator, FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.design.build import blocks_of
 from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.terms import Terms
+from fitserve.wording import quoted
 
 Variant = Literal["auto", "multinomial", "bernoulli", "complement", "categorical", "gaussian"]
 Likelihood = Literal["multinomial", "bernoulli", "complement", "gaussian"]
@@ -70,7 +71,7 @@ class NaiveBayes(Estimator):
     prior_alpha: float = Field(0, ge=0, le=1e100, description="Added to each class's count, for its prior.")
     predictor = BayesPredictor
 
-    def appetite_for_columns(self) -> Appetite:
+    def input_requirements(self) -> InputRequirements:
         return replace(WORDS_COUNTED, instead={"number": "category"} if self.variant == "categorical" else {})
 
     def fit(self, data: Training, run: Run) -> Fitted:

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
 from fitserve.data.encoders.sequence import TokenEncoder
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.tokens import RESERVED
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.neural.columns import Branch, Columns
 from fitserve.estimators.neural.inputs import Inputs, Padded, SequenceShape
-from fitserve.estimators.neural.kind import Habits
-from fitserve.estimators.neural.layers import Cell, Recurrent, Steps
+from fitserve.estimators.neural.kind import TrainingDefaults
+from fitserve.estimators.neural.layers import Cell, Recurrent, StepVectors
 from fitserve.estimators.neural.loop import Loss
 from fitserve.estimators.neural.options import Dropout, Width
 from fitserve.estimators.neural.supervised import Network, PlainHead, SupervisedKind, SupervisedPredictor
@@ -31,10 +31,10 @@ class Reader(Branch):
 
     def __init__(self, options: "Rnn", shape: SequenceShape) -> None:
         super().__init__()
-        self.steps = Steps(shape, options.embedding)
-        share = (options.dropout or 0) if shape.vocabulary else 0
+        self.steps = StepVectors(shape, options.embedding)
+        dropout_rate = (options.dropout or 0) if shape.vocabulary else 0
         self.recurrent = Recurrent(
-            options.cell, self.steps.width, options.hidden, options.layers, options.bidirectional, share
+            options.cell, self.steps.width, options.hidden, options.layers, options.bidirectional, dropout_rate
         )
         self.width = 2 * self.recurrent.width
 
@@ -66,8 +66,10 @@ class Rnn(SupervisedKind):
     freeze_vectors: bool = False
 
     predictor = RnnPredictor
-    habits = Habits(learning_rate=6e-3, weight_decay=0.1, batch_size=64, steps=3000, epochs=(4, 60), most_measured=5000)
-    appetite = Appetite(instead={"vector": "sequence"}, raw=True, text_in_order=True)
+    defaults = TrainingDefaults(
+        learning_rate=6e-3, weight_decay=0.1, batch_size=64, steps=3000, epochs=(4, 60), most_measured=5000
+    )
+    requirements = InputRequirements(instead={"vector": "sequence"}, raw=True, text_in_order=True)
 
     @model_validator(mode="after")
     def _only_vectors_freeze(self) -> Self:

@@ -10,10 +10,11 @@ from fitserve.data.inference import infer
 from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
 from fitserve.data.target import Target
-from fitserve.errors import InvalidValue, quoted
+from fitserve.errors import InvalidValue
 from fitserve.estimators.base import Predictor
 from fitserve.model.metrics import metrics_of
 from fitserve.model.task import LearningTask
+from fitserve.wording import quoted
 
 
 def compare(task: LearningTask, name: str) -> dict[str, Any]:

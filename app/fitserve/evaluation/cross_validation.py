@@ -8,7 +8,7 @@ from fitserve.data.folds import hold_out
 from fitserve.estimators.base import Run
 from fitserve.evaluation.refits import Refit, reporting, summarised
 from fitserve.evaluation.splits import Split
-from fitserve.model.metrics import usual_loss
+from fitserve.model.metrics import default_loss
 from fitserve.model.task import LearningTask
 
 _SHARES = (0.1, 0.2, 0.4, 0.7, 1.0)
@@ -25,7 +25,7 @@ def cross_validate(task: LearningTask, splits: list[Split], run: Run) -> dict[st
 
 
 def learning_curve(task: LearningTask, splits: list[Split], run: Run) -> dict[str, Any]:
-    metric, points = usual_loss(task.target, task.spec.weighs_by_deviance), []
+    metric, points = default_loss(task.target, task.spec.weighs_by_deviance), []
     fewest = min(len(split.train) for split in splits)
     for share in (share for share in _SHARES if share == 1 or share * fewest >= _LEAST_ROWS):
         sizes, seen, unseen = [], [], []

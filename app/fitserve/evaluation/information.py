@@ -9,8 +9,10 @@ from scipy.special import entr
 from fitserve.data.arrays import Array
 from fitserve.data.inference import Typed
 from fitserve.data.learning import typed_as_planned
-from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.errors import InvalidRequest
 from fitserve.model.task import LearningTask
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 _BINS = 10
 _MOST_UNBINNED = 20

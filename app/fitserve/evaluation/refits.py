@@ -6,12 +6,13 @@ import numpy as np
 
 from fitserve.data.arrays import Array
 from fitserve.data.target import Target
-from fitserve.errors import InvalidTarget, quoted
+from fitserve.errors import InvalidTarget
 from fitserve.estimators.base import Checkpoints, Run
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.model import Model
 from fitserve.model.task import LearningTask
 from fitserve.model.training import fit_rows
+from fitserve.wording import quoted
 
 _WORTH_REPEATING = ("not_converged", "separation", "diverged", "column_ignored")
 

@@ -5,17 +5,19 @@ from itertools import product
 from typing import Any
 
 from fitserve.data.table import Table
-from fitserve.errors import DomainError, InvalidRequest, Notice
+from fitserve.errors import DomainError, InvalidRequest
 from fitserve.estimators.base import Estimator, Run
 from fitserve.estimators.candidates import candidates_for
 from fitserve.evaluation.refits import Refit, reporting, summarised
 from fitserve.evaluation.splits import splits_of
-from fitserve.model.metrics import Metrics, badness, require_metric, usual_loss
+from fitserve.model.metrics import Metrics, badness, default_loss, require_metric
 from fitserve.model.model import Model
-from fitserve.model.spec import FitSpec, validated
+from fitserve.model.spec import FitSpec
 from fitserve.model.task import LearningTask, resolve, with_settled_types
 from fitserve.model.training import train
 from fitserve.model.version import Version
+from fitserve.notices import Notice
+from fitserve.validation import validated
 
 _FOLDS = 5
 
@@ -52,7 +54,7 @@ def train_best(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
         return train(table, spec, run)
     quiet = reporting(Run(run.device, run.seed, run.progress, side_table=run.side_table, max_levels=run.max_levels))
     task = with_settled_types(resolve(table, spec, quiet), [])
-    metric = (spec.tune.metric if spec.tune else None) or usual_loss(task.target, spec.weighs_by_deviance)
+    metric = (spec.tune.metric if spec.tune else None) or default_loss(task.target, spec.weighs_by_deviance)
     require_metric(metric, task.target.task)
     if budget is None:
         entries = [Entry(each) for each in _grid(spec)]

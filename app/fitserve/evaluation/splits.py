@@ -9,8 +9,9 @@ from fitserve.data.folds import assign_folds
 from fitserve.data.inference import infer
 from fitserve.data.levels import distinct
 from fitserve.data.table import Column
-from fitserve.errors import InvalidRequest, InvalidValue, counted, quoted
+from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.model.task import LearningTask
+from fitserve.wording import counted, quoted
 
 
 class Split(NamedTuple):

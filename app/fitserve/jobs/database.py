@@ -16,7 +16,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from fitserve.errors import InvalidRequest, Unavailable
 from fitserve.settings import Settings
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 
 _TRIGGER = """
 CREATE OR REPLACE FUNCTION dbos.fitserve_changed() RETURNS trigger LANGUAGE plpgsql
@@ -74,10 +74,10 @@ class Postgres:
 Database = Sqlite | Postgres
 
 
-def open_database(settings: Settings, layout: Layout) -> Database:
-    with FileLock(layout.locks / ".queue"):  # One process migrates at a time.
+def open_database(settings: Settings, paths: StorePaths) -> Database:
+    with FileLock(paths.locks / ".queue"):  # One process migrates at a time.
         if settings.queue_url is None:
-            return Sqlite(layout.queue)
+            return Sqlite(paths.queue)
         if not (text := settings.queue_url.get_secret_value()).startswith(("postgresql://", "postgres://")):
             raise InvalidRequest("FITSERVE_QUEUE_URL must start with postgresql://; leave it unset for SQLite.")
         url = make_url(text).set(drivername="postgresql")

@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowSerializationFormat, WorkflowStatus
 
-from fitserve.errors import Failure, NotFound, quoted
+from fitserve.errors import Failure, NotFound
 from fitserve.jobs.database import Database, reachable
 from fitserve.jobs.job import APPLICATION_VERSION, PROGRESS, RUNS, WORKFLOW, Job, Order, Outcome, Status
+from fitserve.wording import quoted
 
 _STATUSES: dict[str, Status] = {
     "ENQUEUED": "queued",

@@ -16,11 +16,12 @@ from fitserve.evaluation.selection import train_best
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import Order, Outcome
 from fitserve.jobs.promotion import promote
-from fitserve.model.spec import FitSpec, validated
+from fitserve.model.spec import FitSpec
 from fitserve.model.version import Version
 from fitserve.settings import Settings
 from fitserve.store.models import ModelStore
 from fitserve.store.tables import TableStore
+from fitserve.validation import validated
 
 log = logging.getLogger(__name__)
 

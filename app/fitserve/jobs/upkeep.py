@@ -9,7 +9,7 @@ from dbos import DBOS
 
 from fitserve.errors import Unavailable
 from fitserve.jobs.queue import JobQueue
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.presence import Presence
 from fitserve.store.tables import TableStore
 
@@ -20,9 +20,9 @@ _LOOKS_A_SWEEP = 150
 _GRACE_SECONDS = 600  # Between storing a job's input and queueing the job.
 
 
-def keep_up(layout: Layout, queue: JobQueue, keep_days: float) -> None:
+def keep_up(paths: StorePaths, queue: JobQueue, keep_days: float) -> None:
     """Runs for as long as the process does."""
-    presence, tables = Presence(layout), TableStore(layout)
+    presence, tables = Presence(paths), TableStore(paths)
     for look in count():
         try:
             with suppress(Unavailable):
@@ -32,7 +32,7 @@ def keep_up(layout: Layout, queue: JobQueue, keep_days: float) -> None:
                     old = tables.inputs_older_than(_GRACE_SECONDS)
                     for name in set(old) - {order.input for order in queue.live_orders()}:
                         tables.delete_input(name)
-                    layout.sweep_temporary()
+                    paths.sweep_temporary()
                     queue.forget_older_than(keep_days)
         except Exception:
             log.exception("Upkeep failed, and will be tried again")

@@ -23,7 +23,7 @@ from fitserve.jobs.runner import Runner
 from fitserve.jobs.supervisor import Supervisor
 from fitserve.jobs.upkeep import keep_up
 from fitserve.settings import Settings
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitserve.store.presence import Presence
 from fitserve.store.tables import TableStore
@@ -43,10 +43,10 @@ class Worker:
         if settings.device == "cuda" and not has_gpu:
             raise InvalidRequest("--device is cuda, and torch finds no CUDA device.")
         self.id, self._queues = uuid.uuid4().hex + CUDA * has_gpu, [CUDA_QUEUE, QUEUE] if has_gpu else [QUEUE]
-        self._settings, self._layout = settings, Layout(settings.models)
-        self._database = open_database(settings, self._layout)
-        self._queue, self._presence = JobQueue(self._database), Presence(self._layout)
-        runner = Runner(ModelStore(self._layout), TableStore(self._layout), settings, has_gpu)
+        self._settings, self._paths = settings, StorePaths(settings.models)
+        self._database = open_database(settings, self._paths)
+        self._queue, self._presence = JobQueue(self._database), Presence(self._paths)
+        runner = Runner(ModelStore(self._paths), TableStore(self._paths), settings, has_gpu)
         self._supervisor, self._stopping = Supervisor(runner, self._queue, self.id), False
 
     def run(self, parent: int | None) -> NoReturn:
@@ -56,7 +56,7 @@ class Worker:
         self._presence.enter(self.id)
         self._launch()
         threading.Thread(
-            target=keep_up, args=(self._layout, self._queue, self._settings.keep_jobs_days), daemon=True
+            target=keep_up, args=(self._paths, self._queue, self._settings.keep_jobs_days), daemon=True
         ).start()
         gc.freeze()  # Collections need not walk the libraries again.
         log.info("The worker is ready", extra={"worker": self.id})

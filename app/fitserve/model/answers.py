@@ -11,10 +11,10 @@ from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.levels import Label, spelling
 from fitserve.data.target import Target
-from fitserve.data.types import Strict
 from fitserve.errors import InvalidRequest
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
+from fitserve.validation import Strict
 
 
 class Threshold(Strict):

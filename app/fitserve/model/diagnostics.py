@@ -76,12 +76,14 @@ def plots_of(
 
 def _constant(target: Target, predictor: Predictor, y: Array, weights: Array | None) -> Metrics:
     """The metrics of always giving the training mean, or the training shares of the classes."""
-    usual = np.array(target.usual)
+    constant = np.array(target.constant)
     if target.classes is None:
-        return metrics_of(target, predictor, y, np.full(len(y), usual[0]), weights)
+        return metrics_of(target, predictor, y, np.full(len(y), constant[0]), weights)
     totals = np.bincount(y, weights)
     present = np.flatnonzero(totals)
-    metrics = metrics_of(target, predictor, present, np.tile(usual, (len(present), 1)), totals[present].astype(float))
+    metrics = metrics_of(
+        target, predictor, present, np.tile(constant, (len(present), 1)), totals[present].astype(float)
+    )
     return {name: value for name, value in metrics.items() if name != "confusion"}
 
 

@@ -14,10 +14,11 @@ from fitserve.data.levels import Label
 from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
 from fitserve.data.tokens import RESERVED
-from fitserve.data.types import Strict
-from fitserve.errors import InvalidRequest, Notice, TooLarge
+from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
+from fitserve.notices import Notice
+from fitserve.validation import Strict
 
 MAX_ROWS, MAX_CELLS = 1000, 500_000
 

@@ -5,8 +5,9 @@ import numpy as np
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
-from fitserve.errors import Notice, quoted
 from fitserve.model.metrics import Metrics
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 _LEAST_ROWS, _GLANCE_ROWS, _MOST_ROWS = 30, 100, 2000
 _LEFT_UNEXPLAINED = 0.01

@@ -8,9 +8,10 @@ import numpy as np
 
 from fitserve.data.arrays import Array, in_threads, slices
 from fitserve.data.target import Target, Task
-from fitserve.errors import InvalidRequest, listed, quoted
+from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Predictor
 from fitserve.model.bleu import generation_metrics
+from fitserve.wording import listed, quoted
 
 Metrics = dict[str, Any]
 
@@ -24,7 +25,7 @@ _LOSSES = ("log_loss", "brier", "rmse", "mae", "deviance")
 _LEAST_PROBABILITY = 1e-15  # One certain mistake would otherwise make the log loss infinite.
 
 
-def usual_loss(target: Target, by_deviance: bool) -> str:
+def default_loss(target: Target, by_deviance: bool) -> str:
     """What to compare fits by."""
     return "log_loss" if target.classes else "bleu" if target.generated else "deviance" if by_deviance else "rmse"
 

@@ -13,11 +13,13 @@ from fitserve.data.features import Features
 from fitserve.data.schema import Schema
 from fitserve.data.table import Table
 from fitserve.data.target import Target
-from fitserve.errors import InvalidRequest, InvalidValue, Notice, counted, listed, quoted
+from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.estimators.base import Predictor
 from fitserve.model.diagnostics import Plots, details_of
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.rows import rows_that_count
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed, quoted
 
 _CHUNK_ROWS, _CHUNK_OUTPUTS = 2**13, 2**18
 

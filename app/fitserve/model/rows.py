@@ -8,25 +8,27 @@ from fitserve.data.arrays import Array, first
 from fitserve.data.numbers import read_numbers
 from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
-from fitserve.errors import InvalidTarget, InvalidValue, Notice, counted, quoted
+from fitserve.errors import InvalidTarget, InvalidValue
+from fitserve.notices import Notice
+from fitserve.wording import counted, quoted
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     table: Table
     y: Array
     weights: Array | None
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.table.take(rows), self.y[rows], None if self.weights is None else self.weights[rows])
+    def take(self, rows: Array) -> "LabelledRows":
+        return LabelledRows(self.table.take(rows), self.y[rows], None if self.weights is None else self.weights[rows])
 
 
 def rows_that_count(
     table: Table, target: str, y: Array, weight: str | None, exposure: str | None, notices: list[Notice]
-) -> Rows:
+) -> LabelledRows:
     """`y` is NaN, or None, where the target is missing."""
 
-    def without(rows: Rows, dropped: Array, column: str, why: str) -> Rows:
+    def without(rows: LabelledRows, dropped: Array, column: str, why: str) -> LabelledRows:
         if not dropped.any():
             return rows
         if dropped.all():
@@ -39,7 +41,9 @@ def rows_that_count(
         )
         return rows.take(np.flatnonzero(~dropped))
 
-    rows = without(Rows(table, y, None), ~y.astype(bool) if y.dtype == object else np.isnan(y), target, "no target")
+    rows = without(
+        LabelledRows(table, y, None), ~y.astype(bool) if y.dtype == object else np.isnan(y), target, "no target"
+    )
     if weight is not None:
         with rows.table.locating():
             weights = required_numbers(rows.table, weight)

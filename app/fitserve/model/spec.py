@@ -1,22 +1,20 @@
 """A fit request, less its data."""
 
 import math
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fitserve.data.levels import Label
 from fitserve.data.target import Task
-from fitserve.data.types import GivenType, Strict
-from fitserve.errors import InvalidRequest, quoted
+from fitserve.data.types import GivenType
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.registry import AnyEstimator
+from fitserve.names import NAME
 from fitserve.settings import Device
+from fitserve.validation import Strict
 
-NAME = "[a-z][a-z0-9_-]{0,63}"
 MAX_GRID = 500
-
-Spec = TypeVar("Spec", bound=BaseModel)
 
 
 class Tune(Strict):
@@ -82,27 +80,3 @@ class FitSpec(Strict):
     def set_aside(self) -> set[str | None]:
         """Columns that have a role, and so are no features unless named as such."""
         return {self.weight, self.offset, self.exposure}
-
-
-def validated(kind: type[Spec], fields: dict[str, Any]) -> Spec:
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InvalidRequest(described(error.errors())) from None
-
-
-def described(errors: Any) -> str:
-    """pydantic's errors as sentences, one for each field."""
-    reasons: dict[str, list[str]] = {}
-    for error in errors:
-        # A union puts the name of each member that it tried into the path.
-        path = [str(part)[:60] for part in error["loc"]]
-        while path and ("[" in path[-1] or path[-1] in ("constrained-float", "bool", "int", "float", "str")):
-            path.pop()
-        reason = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "extra_forbidden":
-            reason = "there is no such option"
-        elif error["type"] not in ("missing", "value_error", "union_tag_invalid"):
-            reason = f"{reason}, not {quoted(error['input'])}"
-        reasons.setdefault(".".join(path) or "The request", []).append(reason[:300])
-    return " ".join(f"{path}: {'; or '.join(found[:3])}." for path, found in list(reasons.items())[:5])

@@ -9,12 +9,14 @@ from fitserve.data.learning import Plan, settled
 from fitserve.data.table import Table
 from fitserve.data.target import Target
 from fitserve.data.target_column import TargetColumn, class_target
-from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.errors import InvalidRequest
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.base import Run
 from fitserve.estimators.candidates import usual_kind
-from fitserve.model.rows import Rows, rows_that_count
+from fitserve.model.rows import LabelledRows, rows_that_count
 from fitserve.model.spec import FitSpec
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class LearningTask:
     spec: FitSpec  # Its column names are spelt as in the table.
     target: Target
     plan: Plan
-    rows: Rows
+    rows: LabelledRows
 
 
 def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
@@ -35,7 +37,7 @@ def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
     column = TargetColumn(table.columns[spec.target], given.type if given else None)
     if isinstance(spec.estimator, Auto):
         spec = _with_usual_kind(table, spec, columns, column)
-    plan = Plan(columns, spec.features is not None, spec.types, spec.estimator.appetite_for_columns(), run.max_levels)
+    plan = Plan(columns, spec.features is not None, spec.types, spec.estimator.input_requirements(), run.max_levels)
     used = {*columns, *(table.require(name).name for name in spec.set_aside() if name is not None)}
     table = replace(table, columns={name: each for name, each in table.columns.items() if name in used})
     with table.locating():
@@ -54,11 +56,11 @@ def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
             spec.target, [classes[index] for index in np.flatnonzero(present)], spec.positive, notices
         )
         rows = replace(rows, y=y if present.all() else (present.cumsum() - 1)[y])
-        target.usual = (
+        target.constant = (
             np.bincount(rows.y, rows.weights) / (len(y) if rows.weights is None else rows.weights.sum())
         ).tolist()
     elif task == "regression":
-        target.usual = [float(np.average(rows.y, weights=rows.weights))]
+        target.constant = [float(np.average(rows.y, weights=rows.weights))]
     return LearningTask(spec, target, plan, rows)
 
 

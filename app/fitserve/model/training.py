@@ -16,7 +16,7 @@ from fitserve.estimators.base import Fitted, Run, Training
 from fitserve.model.diagnostics import plots_of
 from fitserve.model.leaks import leaks
 from fitserve.model.model import Model
-from fitserve.model.rows import Rows
+from fitserve.model.rows import LabelledRows
 from fitserve.model.spec import FitSpec
 from fitserve.model.task import LearningTask, resolve, with_settled_types
 from fitserve.model.version import Input, MetricSets, Version
@@ -64,7 +64,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     return model, version
 
 
-def fit_rows(task: LearningTask, rows: Rows, run: Run) -> Trained:
+def fit_rows(task: LearningTask, rows: LabelledRows, run: Run) -> Trained:
     """Learns the encoders and the estimator from these rows alone."""
     spec, started = task.spec, time.monotonic()
     with rows.table.locating():
@@ -111,5 +111,5 @@ def _held_out(task: LearningTask, fitted: Fitted, run: Run) -> tuple[Array, Arra
     return held, other.predict(replace(rows.table.take(np.flatnonzero(held)), positional=False), [])
 
 
-def _beside_truth(rows: Rows, which: Array | slice, outputs: Array) -> tuple[Array, Array, Array | None]:
+def _beside_truth(rows: LabelledRows, which: Array | slice, outputs: Array) -> tuple[Array, Array, Array | None]:
     return rows.y[which], outputs, None if rows.weights is None else rows.weights[which]

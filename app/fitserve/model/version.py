@@ -5,8 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from fitserve.data.target import Task
-from fitserve.errors import Notice, quoted
 from fitserve.estimators.base import FitReport
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 
 class Input(Struct):

@@ -7,7 +7,7 @@ from fitserve.service.batching import Batcher
 from fitserve.service.cache import ModelCache
 from fitserve.service.side_process import SideProcess
 from fitserve.settings import Settings
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitserve.store.presence import Presence
 from fitserve.store.tables import TableStore
@@ -16,10 +16,10 @@ from fitserve.store.tables import TableStore
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.limits = settings, Limits.of(settings)
-        self.layout = Layout(settings.models)
-        self.models, self.tables = ModelStore(self.layout), TableStore(self.layout)
+        self.paths = StorePaths(settings.models)
+        self.models, self.tables = ModelStore(self.paths), TableStore(self.paths)
         self.cache = ModelCache(self.models, settings.cache_bytes)
-        self.queue, self.presence = JobQueue(open_database(settings, self.layout)), Presence(self.layout)
+        self.queue, self.presence = JobQueue(open_database(settings, self.paths)), Presence(self.paths)
         self.side_process, self.batcher = SideProcess(), Batcher()
 
     def close(self) -> None:

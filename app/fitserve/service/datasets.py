@@ -6,13 +6,12 @@ from typing import Any
 from fitserve.data.profile import profile
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
-from fitserve.data.types import Strict
 from fitserve.errors import InvalidRequest
-from fitserve.model.spec import validated
+from fitserve.names import require_name
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
-from fitserve.store.index import require_name
 from fitserve.store.tables import Dataset, new_id
+from fitserve.validation import Strict, validated
 
 
 async def add_dataset(context: Context, name: str, upload: Upload, query: dict[str, Any]) -> Dataset:

@@ -6,13 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from fitserve.data.readers.upload import Upload
-from fitserve.data.types import Strict
-from fitserve.errors import Notice
 from fitserve.model.explaining import ExplainOptions, Explanation, explain_rows
 from fitserve.model.metrics import HEADLINE
-from fitserve.model.spec import validated
+from fitserve.notices import Notice
 from fitserve.service.context import Context
 from fitserve.service.intake import read_table
+from fitserve.validation import Strict, validated
 
 
 class Scores(Struct):

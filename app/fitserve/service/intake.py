@@ -10,8 +10,9 @@ from fitserve.data.readers.json import read_json, read_json_lines
 from fitserve.data.readers.upload import Upload, read_file
 from fitserve.data.readers.workbook import read_workbook
 from fitserve.data.table import Table
-from fitserve.errors import Forbidden, InvalidRequest, UnreadableData, quoted
+from fitserve.errors import Forbidden, InvalidRequest, UnreadableData
 from fitserve.service.context import Context
+from fitserve.wording import quoted
 
 Result = TypeVar("Result")
 

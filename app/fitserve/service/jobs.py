@@ -12,11 +12,12 @@ from fitserve.data.table import Table
 from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull, Unavailable
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import CUDA, EVALUATION, Job, Order
-from fitserve.model.spec import FitSpec, validated
+from fitserve.model.spec import FitSpec
+from fitserve.names import require_name
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
-from fitserve.store.index import require_name
 from fitserve.store.tables import new_id
+from fitserve.validation import validated
 
 
 async def start_fit(context: Context, name: str, upload: Upload, query: dict[str, Any], key: str | None) -> str:

@@ -16,13 +16,15 @@ from fitserve.data.readers.body import Body, on_content
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
 from fitserve.data.writers import TableFormat, write_table
-from fitserve.errors import InvalidRequest, Notice, quoted
+from fitserve.errors import InvalidRequest
 from fitserve.model.answers import Answers, PredictOptions, answers_of, as_columns
 from fitserve.model.model import Model
-from fitserve.model.spec import validated
+from fitserve.notices import Notice
 from fitserve.service.context import Context
 from fitserve.service.intake import SMALL_BYTES, read_table, run
 from fitserve.store.index import Key
+from fitserve.validation import validated
+from fitserve.wording import quoted
 
 NO_OPTIONS = PredictOptions()
 _CELLS_AT_A_TIME = 20_000_000
@@ -72,7 +74,7 @@ async def _large_clean_outputs(context: Context, model: Model, clean: CleanJson,
         return model.outputs(clean.features(matrix))
 
     context.limits.require_object_bytes(body.size)
-    with context.layout.scratch() as path:
+    with context.paths.scratch() as path:
         saved = await context.side_process.run(on_content, save_matrix, body.path, clean.layout, path)
         return await asyncio.to_thread(outputs) if saved else None
 
@@ -103,7 +105,7 @@ async def predict_to_file(
     fields, table = await read_table(context, upload, query)
     if not table.rows:
         raise InvalidRequest("There are no rows to predict.")
-    notices, file = list(table.warnings), SpooledTemporaryFile(2**20, dir=str(context.layout.temporary))  # noqa: SIM115
+    notices, file = list(table.warnings), SpooledTemporaryFile(2**20, dir=str(context.paths.temporary))  # noqa: SIM115
     parts = _parts(model, table, validated(PredictOptions, fields), notices)
     await run(write_table, parts, file, form, inline=_is_small(table, upload) and not model.predictor.slow)
     return key, file, notices

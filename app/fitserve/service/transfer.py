@@ -8,15 +8,16 @@ from fitserve.data.readers.json_cells import from_rows
 from fitserve.errors import UnreadableData
 from fitserve.model.model import Model
 from fitserve.model.version import Version
+from fitserve.names import require_name
 from fitserve.report.pages import report_page
 from fitserve.service.context import Context
 from fitserve.store.archives import read_archive
-from fitserve.store.index import Key, require_name
+from fitserve.store.index import Key
 from fitserve.store.tables import new_id
 
 
 def export_version(context: Context, ref: str) -> tuple[Key, IO[bytes]]:
-    key, file = context.models.resolve(ref), TemporaryFile(dir=context.layout.temporary)  # noqa: SIM115
+    key, file = context.models.resolve(ref), TemporaryFile(dir=context.paths.temporary)  # noqa: SIM115
     context.models.export(key, file)
     file.seek(0)
     return key, file
@@ -26,7 +27,7 @@ def import_version(context: Context, name: str, body: Body) -> Version:
     """It gets the name's next number, as a fit would."""
     require_name(name)
     with body.open() as file:
-        model, version = read_archive(file, context.layout, context.limits.require_bytes)
+        model, version = read_archive(file, context.paths, context.limits.require_bytes)
     _require_working(context, model, version)
     version.warnings = [notice for notice in version.warnings if notice.code != "schema_changed"]
     return context.models.publish(name, model, version, new_id("import"))

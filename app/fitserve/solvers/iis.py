@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import torch
 
-from fitserve.solvers.objective import Objective, Point, Steps, gauged
+from fitserve.solvers.objective import Iterates, Objective, Point, gauged
 
 
-def iis(f: Objective, start: Point) -> Steps:
+def iis(f: Objective, start: Point) -> Iterates:
     return gauged(f, _points(f, start))
 
 

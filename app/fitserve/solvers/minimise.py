@@ -9,13 +9,13 @@ from torch import Tensor
 
 from fitserve.solvers.iis import iis
 from fitserve.solvers.newton import analytic, newton
-from fitserve.solvers.objective import Objective, Point, Steps, steepest, total
+from fitserve.solvers.objective import Iterates, Objective, Point, steepest, total
 from fitserve.solvers.quasi_newton import bfgs, dfp, gd, lbfgs
 from fitserve.solvers.sgd import sgd
 
 SolverName = Literal["analytic", "newton", "bfgs", "dfp", "lbfgs", "gd", "sgd", "iis"]
 
-USUAL_MAX_ITER: dict[SolverName, int] = {
+DEFAULT_MAX_ITER: dict[SolverName, int] = {
     "analytic": 1,
     "newton": 200,
     "bfgs": 2000,
@@ -51,7 +51,7 @@ class Solution:
 
 
 def minimise(f: Objective, beta: Tensor, method: Method) -> Solution:
-    solvers: dict[SolverName, Callable[[Objective, Point], Steps]] = {
+    solvers: dict[SolverName, Callable[[Objective, Point], Iterates]] = {
         "analytic": analytic,
         "newton": newton,
         "bfgs": bfgs,

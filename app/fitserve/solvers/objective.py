@@ -66,7 +66,7 @@ class Objective(Protocol):
 
 
 # A solver yields each iterate with its squared Newton decrement g' H^-1 g, and ends if it can get no further.
-Steps = Iterator[tuple[Point, float]]
+Iterates = Iterator[tuple[Point, float]]
 
 
 def total(f: Objective, point: Point) -> float:
@@ -84,7 +84,7 @@ def shrink(values: Tensor, amount: Tensor) -> Tensor:
     return values - values.clamp(-amount, amount)
 
 
-def gauged(f: Objective, points: Iterator[Point]) -> Steps:
+def gauged(f: Objective, points: Iterator[Point]) -> Iterates:
     """Measures the decrement for a solver that keeps no curvature fit to judge by."""
     for step, point in enumerate(points):
         if step & (step - 1) == 0:

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from fitserve.solvers.line_search import within_orthant, wolfe
-from fitserve.solvers.objective import Objective, Point, Preconditioner, Steps, gauged, steepest
+from fitserve.solvers.objective import Iterates, Objective, Point, Preconditioner, gauged, steepest
 
 Update = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 
 _NEAR = 1e-2  # A decrement, relative to the scale, below which the curvature hardly changes.
 
 
-def lbfgs(f: Objective, start: Point) -> Steps:
+def lbfgs(f: Objective, start: Point) -> Iterates:
     """Starts each step from the objective's preconditioner, which is renewed while the curvature still changes."""
     pairs: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=12 if len(start.beta) < 100_000 else 5)
     point, decrement = start, float("inf")
@@ -53,7 +53,7 @@ def _is_overdue(step: int) -> bool:
     return step >= 16 and step.bit_count() == 1
 
 
-def bfgs(f: Objective, start: Point) -> Steps:
+def bfgs(f: Objective, start: Point) -> Iterates:
     def update(inverse: Tensor, s: Tensor, y: Tensor, sy: float) -> Tensor:
         hy = inverse @ y
         return inverse.addr_(s, s * (1 + (y @ hy) / sy) - hy, alpha=1 / sy).addr_(hy, s, alpha=-1 / sy)
@@ -61,7 +61,7 @@ def bfgs(f: Objective, start: Point) -> Steps:
     return gauged(f, _full_memory(f, start, update, flatness=0.5))
 
 
-def dfp(f: Objective, start: Point) -> Steps:
+def dfp(f: Objective, start: Point) -> Iterates:
     def update(inverse: Tensor, s: Tensor, y: Tensor, sy: float) -> Tensor:
         hy = inverse @ y
         return inverse.addr_(s, s, alpha=1 / sy).addr_(hy, hy, alpha=-1 / float(y @ hy))
@@ -70,7 +70,7 @@ def dfp(f: Objective, start: Point) -> Steps:
     return gauged(f, _full_memory(f, start, update, flatness=0.05))
 
 
-def gd(f: Objective, start: Point) -> Steps:
+def gd(f: Objective, start: Point) -> Iterates:
     def points(point: Point | None) -> Iterator[Point]:
         length = 1 / float(f.diagonal(start).max())
         while point is not None:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 
 from fitserve.solvers.line_search import improves
-from fitserve.solvers.objective import Objective, Point, Steps, gauged, shrink
+from fitserve.solvers.objective import Iterates, Objective, Point, gauged, shrink
 
 _MOMENTUM = 0.9
 
 
-def sgd(f: Objective, start: Point, seed: int) -> Steps:
+def sgd(f: Objective, start: Point, seed: int) -> Iterates:
     """One iteration is one pass over the rows."""
     return gauged(f, _epochs(f, start, torch.Generator().manual_seed(seed)))
 

@@ -9,7 +9,7 @@ from zipfile import BadZipFile, ZipFile
 from fitserve.errors import CorruptStore, UnreadableData
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 from fitserve.store.model_files import MANIFEST, WEIGHTS, read_model, read_version
 
 
@@ -20,9 +20,9 @@ def write_archive(folder: Path, file: IO[bytes]) -> None:
             archive.write(folder / name, name)
 
 
-def read_archive(file: IO[bytes], layout: Layout, require_bytes: Callable[[int], None]) -> tuple[Model, Version]:
+def read_archive(file: IO[bytes], paths: StorePaths, require_bytes: Callable[[int], None]) -> tuple[Model, Version]:
     """Only the two known members are read, so no name in the archive ever becomes a path."""
-    with layout.scratch() as folder:
+    with paths.scratch() as folder:
         folder.mkdir()
         try:
             with ZipFile(file) as archive:

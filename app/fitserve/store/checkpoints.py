@@ -7,15 +7,15 @@ from safetensors import SafetensorError
 
 from fitserve.data.arrays import Array
 from fitserve.estimators.base import Checkpoints
-from fitserve.store.files import Layout
+from fitserve.store.files import StorePaths
 
 
 class CheckpointFile(Checkpoints):
-    def __init__(self, layout: Layout, path: Path) -> None:
-        self._layout, self._path = layout, path
+    def __init__(self, paths: StorePaths, path: Path) -> None:
+        self._paths, self._path = paths, path
 
     def save(self, arrays: dict[str, Array]) -> None:
-        with self._layout.writing(self._path) as path:
+        with self._paths.writing(self._path) as path:
             path.write_bytes(safetensors.numpy.save(arrays))
 
     def load(self) -> dict[str, Array]:

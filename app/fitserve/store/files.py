@@ -22,7 +22,7 @@ class Formatted(Struct):
     format: int
 
 
-class Layout:
+class StorePaths:
     """Where everything lives. No model name starts with a dot, so none collides with `.state`."""
 
     def __init__(self, root: Path) -> None:

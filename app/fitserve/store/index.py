@@ -7,9 +7,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from fitserve.errors import CorruptStore, InvalidRequest, NotFound, listed, quoted
-from fitserve.model.spec import NAME
+from fitserve.errors import CorruptStore, NotFound
+from fitserve.names import NAME
 from fitserve.store.files import FORMAT, require_known_format
+from fitserve.wording import listed, quoted
 
 _REF = re.compile(rf"({NAME})(?:@(?:([0-9]{{1,12}})|({NAME})))?")
 
@@ -27,12 +28,6 @@ class Key(NamedTuple):
     name: str
     version: int
     job: str
-
-
-def require_name(name: str) -> None:
-    if not re.fullmatch(NAME, name):
-        detail = "has at most 64 lower-case letters, digits, - and _, and starts with a letter"
-        raise InvalidRequest(f"{quoted(name)} cannot be a name: one {detail}.")
 
 
 @lru_cache(maxsize=4096)

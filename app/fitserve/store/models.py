@@ -11,19 +11,21 @@ from typing import IO
 import msgspec
 from filelock import FileLock
 
-from fitserve.errors import Conflict, CorruptStore, NotFound, Notice, listed, quoted
+from fitserve.errors import Conflict, CorruptStore, NotFound
 from fitserve.model.model import Model
-from fitserve.model.spec import NAME
 from fitserve.model.version import Version
+from fitserve.names import NAME, require_name
+from fitserve.notices import Notice
 from fitserve.store import model_files
 from fitserve.store.archives import write_archive
-from fitserve.store.files import FORMAT, Layout, remove, sync
-from fitserve.store.index import Index, Key, decode_index, key_in, parse_ref, require_name
+from fitserve.store.files import FORMAT, StorePaths, remove, sync
+from fitserve.store.index import Index, Key, decode_index, key_in, parse_ref
+from fitserve.wording import listed, quoted
 
 
 class ModelStore:
-    def __init__(self, layout: Layout) -> None:
-        self._layout, self._root = layout, str(layout.root)
+    def __init__(self, paths: StorePaths) -> None:
+        self._paths, self._root = paths, str(paths.root)
 
     def resolve(self, ref: str) -> Key:
         """Reads the index each time, so every process serves a new version as soon as it is published."""
@@ -103,7 +105,7 @@ class ModelStore:
         with self._lock(name):
             if published := self.published_by(name, job):
                 return published
-            index, home = self._index(name), self._layout.root / name
+            index, home = self._index(name), self._paths.root / name
             if not home.exists():
                 home.mkdir()
                 sync(home.parent)
@@ -112,7 +114,7 @@ class ModelStore:
             version.name, version.version = name, number
             version.created = datetime.now(UTC).isoformat(timespec="seconds")
             version.warnings += self._schema_change(version, index)
-            with self._layout.writing(self._folder(name, number)) as folder:
+            with self._paths.writing(self._folder(name, number)) as folder:
                 model_files.write_version(folder, model, version, job)
             self._save(name, Index(FORMAT, number + 1, index.versions | {number: job}, index.aliases))
         return version
@@ -150,10 +152,10 @@ class ModelStore:
             raise
 
     def _lock(self, name: str) -> FileLock:
-        return FileLock(self._layout.locks / name)
+        return FileLock(self._paths.locks / name)
 
     def _folder(self, name: str, version: int) -> Path:
-        return self._layout.root / name / str(version)
+        return self._paths.root / name / str(version)
 
     def _index(self, name: str) -> Index:
         return decode_index(name, self._index_text(name))
@@ -170,5 +172,5 @@ class ModelStore:
             os.close(descriptor)
 
     def _save(self, name: str, index: Index) -> None:
-        with self._layout.writing(self._layout.root / name / "index.json") as path:
+        with self._paths.writing(self._paths.root / name / "index.json") as path:
             path.write_bytes(msgspec.json.encode(index))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from filelock import FileLock, Timeout
 
-from fitserve.store.files import Layout, remove
+from fitserve.store.files import StorePaths, remove
 
 
 class Presence:
-    def __init__(self, layout: Layout) -> None:
-        self._folder = layout.workers
+    def __init__(self, paths: StorePaths) -> None:
+        self._folder = paths.workers
 
     def enter(self, worker: str) -> None:
         self._held = FileLock(self._folder / worker, thread_local=False)

@@ -15,10 +15,12 @@ from msgspec import Raw, Struct
 
 from fitserve.data.profile import ColumnProfile
 from fitserve.data.table import Column, Decimal, Table, in_one_piece
-from fitserve.errors import CorruptStore, NotFound, Notice, quoted
-from fitserve.model.spec import NAME
+from fitserve.errors import CorruptStore, NotFound
+from fitserve.names import NAME
+from fitserve.notices import Notice
 from fitserve.store.checkpoints import CheckpointFile
-from fitserve.store.files import FORMAT, Formatted, Layout, remove, require_known_format, sync
+from fitserve.store.files import FORMAT, Formatted, StorePaths, remove, require_known_format, sync
+from fitserve.wording import quoted
 
 # What a job fits on, an estimator's side dataset, and the rows that decide a promotion.
 Part = Literal["table", "side", "trial"]
@@ -38,7 +40,7 @@ class Dataset(_Counted):
 
 class _StoredColumn(Struct):
     name: str
-    spelt: bool
+    untyped: bool = msgspec.field(name="spelt")
     decimal: Decimal | None
     absent_at: int | None
     blanks: tuple[str, ...]
@@ -58,15 +60,15 @@ def new_id(name: str) -> str:
 
 
 class TableStore:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, paths: StorePaths) -> None:
+        self._paths = paths
 
     def add_dataset(self, table: Table, dataset: Dataset) -> None:
-        with self._layout.writing(self._layout.datasets / dataset.id) as path:
+        with self._paths.writing(self._paths.datasets / dataset.id) as path:
             _write(path, table, dataset)
 
     def dataset_ids(self) -> list[str]:
-        return sorted(filter(_ID.fullmatch, os.listdir(self._layout.datasets)))  # noqa: PTH208
+        return sorted(filter(_ID.fullmatch, os.listdir(self._paths.datasets)))  # noqa: PTH208
 
     def dataset(self, ref: str) -> Dataset:
         return msgspec.json.decode(_header(_open(self._path(ref))[0]).dataset, type=Dataset)
@@ -76,12 +78,12 @@ class TableStore:
 
     def delete_dataset(self, ref: str) -> None:
         self._path(ref).unlink(missing_ok=True)
-        sync(self._layout.datasets)
+        sync(self._paths.datasets)
 
     def add_input(self, parts: dict[Part, Table | str | None]) -> str:
         """Holds a job's data until it ends. A dataset is linked, so deleting it cannot pull it from under the job."""
         name = new_id("input")
-        with self._layout.writing(self._layout.inputs / name) as folder:
+        with self._paths.writing(self._paths.inputs / name) as folder:
             folder.mkdir()
             for part, table in parts.items():
                 if isinstance(table, Table):
@@ -91,25 +93,25 @@ class TableStore:
         return name
 
     def input_table(self, name: str, part: Part) -> Table:
-        return _read(self._layout.inputs / name / part)
+        return _read(self._paths.inputs / name / part)
 
     def checkpoints(self, name: str) -> CheckpointFile:
-        return CheckpointFile(self._layout, self._layout.inputs / name / "checkpoint.safetensors")
+        return CheckpointFile(self._paths, self._paths.inputs / name / "checkpoint.safetensors")
 
     def delete_input(self, name: str) -> None:
-        remove(self._layout.inputs / name)
+        remove(self._paths.inputs / name)
 
     def inputs_older_than(self, seconds: float) -> list[str]:
         before = time.time_ns() - int(seconds * 1e9)
-        names = filter(_ID.fullmatch, os.listdir(self._layout.inputs))  # noqa: PTH208
+        names = filter(_ID.fullmatch, os.listdir(self._paths.inputs))  # noqa: PTH208
         return [name for name in names if int(name[-32:-16], 16) < before]
 
     def _path(self, ref: str) -> Path:
         """A bare name is the newest dataset that was given it."""
         ids = [ref] if _ID.fullmatch(ref) else [each for each in self.dataset_ids() if each[:-33] == ref]
-        if not ids or not (self._layout.datasets / ids[-1]).exists():
+        if not ids or not (self._paths.datasets / ids[-1]).exists():
             raise _not_found(ref)
-        return self._layout.datasets / ids[-1]
+        return self._paths.datasets / ids[-1]
 
     def _link(self, path: Path, ref: str) -> None:
         try:
@@ -120,7 +122,7 @@ class TableStore:
 
 def _write(path: Path, table: Table, dataset: Dataset) -> None:
     columns = list(table.columns.values())
-    stored = [_StoredColumn(each.name, each.spelt, each.decimal, each.absent_at, each.blanks) for each in columns]
+    stored = [_StoredColumn(each.name, each.untyped, each.decimal, each.absent_at, each.blanks) for each in columns]
     header = _Header(
         FORMAT, Raw(msgspec.json.encode(dataset)), stored, table.first_line, table.positional, table.warnings
     )
@@ -162,7 +164,7 @@ def _read(path: Path) -> Table:
         each.name: Column(
             each.name,
             arrays[f"cells{index}"],
-            each.spelt,
+            each.untyped,
             each.decimal,
             arrays.get(f"numbers{index}"),
             each.absent_at,

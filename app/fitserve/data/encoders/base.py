@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from fitserve.errors import Notice, counted, quoted
+from fitserve.notices import Notice
+from fitserve.wording import counted, quoted
 
 
 class Encoder(Struct, tag_field="type", dict=True):

@@ -9,7 +9,9 @@ from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.inference import Typed
 from fitserve.data.levels import MISSING, Label, Levels, Matcher, distinct, spelling
 from fitserve.data.table import Column
-from fitserve.errors import InvalidRequest, Notice, TooLarge, counted, listed, quoted
+from fitserve.errors import InvalidRequest, TooLarge
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed, quoted
 
 
 class CategoryEncoder(Encoder, tag="category"):

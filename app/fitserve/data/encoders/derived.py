@@ -14,7 +14,9 @@ from fitserve.data.levels import Matcher, distinct, spelling
 from fitserve.data.numbers import LARGEST, is_missing_word
 from fitserve.data.table import Column
 from fitserve.data.types import ColumnType
-from fitserve.errors import InvalidValue, Notice, counted, listed, quoted
+from fitserve.errors import InvalidValue
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed, quoted
 
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _ROWS_A_CYCLE_TERM = 5

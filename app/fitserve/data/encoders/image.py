@@ -11,9 +11,11 @@ from fitserve.data.encoders.base import Encoder
 from fitserve.data.pictures import BadPicture, HugePicture, read_picture, resized
 from fitserve.data.table import Column
 from fitserve.data.types import ColumnType
-from fitserve.errors import InvalidValue, Notice, TooLarge, quoted
+from fitserve.errors import InvalidValue, TooLarge
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
-USUAL_LONGEST_SIDE, SHORTEST_SIDE = 64, 8
+DEFAULT_LONGEST_SIDE, SHORTEST_SIDE = 64, 8
 MAX_VALUES = 1_000_000_000  # In all of a request's images, once resized.
 
 KERNELS = {
@@ -62,7 +64,7 @@ class ImageEncoder(Encoder, tag="image"):
 
 def learn_image(column: Column, options: ColumnType) -> tuple[ImageEncoder, Array]:
     """The size is the usual one among the images, scaled down to fit; they are grey unless some have colour."""
-    cells, longest = nested_cells(column), options.size or USUAL_LONGEST_SIDE
+    cells, longest = nested_cells(column), options.size or DEFAULT_LONGEST_SIDE
     rows = range(0, len(cells), max(len(cells) // _SAMPLE, 1))
     sample = [_read(column.name, cells[row], row, longest) for row in rows]
     sides = np.median([picture.shape[:2] for picture in sample], 0)

@@ -7,7 +7,9 @@ from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.inference import Typed
 from fitserve.data.numbers import LARGEST, read_numbers, require_in_range
 from fitserve.data.table import Column, Decimal
-from fitserve.errors import InvalidValue, Notice, quoted
+from fitserve.errors import InvalidValue
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 
 class NumberEncoder(Encoder, tag="number"):

@@ -14,14 +14,16 @@ from fitserve.data.encoders.base import Encoder, Useless
 from fitserve.data.features import Ragged
 from fitserve.data.numbers import LARGEST
 from fitserve.data.table import Column
-from fitserve.data.tokens import MAX_VOCABULARY, RESERVED, UNKNOWN, Split, natural_split, split_cell
-from fitserve.errors import InvalidValue, Notice, TooLarge, counted, quoted
+from fitserve.data.tokens import MAX_VOCABULARY, RESERVED, UNKNOWN, Tokenisation, natural_split, split_cell
+from fitserve.errors import InvalidValue, TooLarge
+from fitserve.notices import Notice
+from fitserve.wording import counted, quoted
 
 MAX_STEPS = 5000
 
 
 class TokenEncoder(Encoder, tag="tokens"):
-    split: Split
+    split: Tokenisation
     tokens: list[str]  # The commonest first.
     longest: int = MAX_STEPS
 
@@ -70,7 +72,7 @@ class StepsEncoder(Encoder, tag="steps"):
 
 
 def learn_sequence(
-    column: Column, split: Split | None, longest: int, notices: list[Notice]
+    column: Column, split: Tokenisation | None, longest: int, notices: list[Notice]
 ) -> tuple[TokenEncoder | StepsEncoder, Ragged]:
     """With no `split`, the cells decide it. Whole numbers in a flat list are tokens; any others are measurements."""
     name, cells = column.name, nested_cells(column)
@@ -94,7 +96,7 @@ def vocabulary(rows: Sequence[Sequence[str]]) -> list[str]:
     return [token for token, _ in Counter(chain.from_iterable(rows)).most_common(MAX_VOCABULARY)]
 
 
-def split_cells(name: str, cells: Sequence[Any], split: Split, longest: int) -> list[list[str]]:
+def split_cells(name: str, cells: Sequence[Any], split: Tokenisation, longest: int) -> list[list[str]]:
     rows = []
     for row, cell in enumerate(cells):
         if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(each, list | dict) for each in cell)):

@@ -14,7 +14,8 @@ from fitserve.data.levels import distinct
 from fitserve.data.table import Column
 from fitserve.data.types import ColumnType, Weighting
 from fitserve.data.words import Tokens, tokenise
-from fitserve.errors import Notice, counted, quoted
+from fitserve.notices import Notice
+from fitserve.wording import counted, quoted
 
 MAX_TERMS = 1_000_000
 # Character runs make a matrix some fifteen times fuller, and help least where there is much text.
@@ -76,8 +77,8 @@ class TextEncoder(Encoder, tag="text"):
             heads = positions(keys, self.runs[length])
             parts.append(counts_of(heads, tokens.starts, len(self.runs[length])))
         if gram_id and self.grams:
-            spelt = [[i for gram in _grams(word) if (i := gram_id(gram)) is not None] for word in tokens.words]
-            lists = pa.array(spelt, pa.large_list(pa.int32()))
+            gram_ids = [[i for gram in _grams(word) if (i := gram_id(gram)) is not None] for word in tokens.words]
+            lists = pa.array(gram_ids, pa.large_list(pa.int32()))
             per_word = counts_of(lists.flatten().to_numpy(), lists.offsets.to_numpy(), len(self.grams))
             parts.append(counts_of(tokens.ids, tokens.starts, len(tokens.words)) @ per_word)
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
@@ -109,8 +110,8 @@ def learn_text(column: Column, options: ColumnType, weights: Array | None) -> tu
     tokens = tokens_of(column)
     if not tokens.words:
         raise Useless("holds no words")
-    spelt = len(tokens.ids) <= MAX_WORDS_FOR_CHARACTER_RUNS if options.char_ngrams is None else options.char_ngrams
-    grams = list(dict.fromkeys(gram for word in tokens.words for gram in _grams(word))) if spelt else []
+    with_grams = len(tokens.ids) <= MAX_WORDS_FOR_CHARACTER_RUNS if options.char_ngrams is None else options.char_ngrams
+    grams = list(dict.fromkeys(gram for word in tokens.words for gram in _grams(word))) if with_grams else []
     optional = bool((np.diff(tokens.starts) == 0).any())
     none = np.empty(0, np.int64)
     runs = [none] * ((options.ngrams or 1) - 1)

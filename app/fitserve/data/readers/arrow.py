@@ -3,12 +3,13 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fitserve.data.readers.arrow_types import repeated_bytes, usual
+from fitserve.data.readers.arrow_types import normalised, repeated_bytes
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes
 from fitserve.data.table import Column, Table
-from fitserve.errors import Notice, UnreadableData
+from fitserve.errors import UnreadableData
+from fitserve.notices import Notice
 
 
 def read_parquet(body: Bytes, limits: Limits) -> Table:
@@ -63,5 +64,5 @@ def _from_arrow(table: pa.Table, limits: Limits) -> Table:
     cells = table.columns
     repeating = [part for each in cells if not pa.types.is_primitive(each.type) for part in each.chunks]
     limits.require_bytes(sum(map(repeated_bytes, repeating)))
-    columns = {name: Column(name, usual(each)) for name, each in zip(names, cells, strict=True)}
+    columns = {name: Column(name, normalised(each)) for name, each in zip(names, cells, strict=True)}
     return limits.require_shallow(Table(columns, table.num_rows, notices))

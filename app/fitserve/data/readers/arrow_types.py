@@ -10,17 +10,17 @@ _BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
 _LONGEST_LEVEL = 256  # A dictionary of longer strings is text, which will be spelt out row by row.
 
 
-def usual(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def normalised(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = cells.type
     if kind in (pa.float64(), pa.int64()):
         return cells
     if isinstance(kind, pa.BaseExtensionType):
-        return usual(cells.cast(kind.storage_type))
+        return normalised(cells.cast(kind.storage_type))
     if pa.types.is_run_end_encoded(kind):
-        return usual(pc.run_end_decode(cells))
+        return normalised(pc.run_end_decode(cells))
     if pa.types.is_dictionary(kind):
         if kind.value_type not in _STRINGS:
-            return usual(cells.cast(kind.value_type))
+            return normalised(cells.cast(kind.value_type))
         cells = cells.cast(pa.dictionary(pa.int32(), pa.large_string()))
         return cells.cast(pa.large_string()) if any(part.dictionary.null_count for part in cells.chunks) else cells
     if pa.types.is_decimal(kind):  # Through text, 0.1 becomes the float that a CSV's 0.1 does.

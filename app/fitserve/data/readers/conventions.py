@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from fitserve.data.numbers import read_marked
 from fitserve.data.table import Column, Decimal, Table, folded
-from fitserve.errors import Notice, quoted
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 BLANKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N", "<NA>", "None")
 
@@ -19,17 +20,17 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale",
 _NUMBER = r"^\W{0,3}\d[\d.,]*(e[-+]?\d+)?\W{0,3}$"
 
 
-def decimal_mark(cells: pa.Table, usual: Decimal | None) -> Decimal | None:
+def decimal_mark(cells: pa.Table, default: Decimal | None) -> Decimal | None:
     """The mark that the first rows' numbers show, if they agree, and else the usual one."""
     sample = pa.chunked_array([chunk for column in cells.slice(0, 200).columns[:200] for chunk in column.chunks])
-    if usual == "." and not pc.any(pc.match_substring(sample, ",")).as_py():
-        return usual
+    if default == "." and not pc.any(pc.match_substring(sample, ",")).as_py():
+        return default
     sample = sample.filter(pc.match_substring_regex(sample, r"^.{0,25}\d[.,]\d.{0,25}$")).combine_chunks()
     if not pc.any(pc.match_substring(sample, ",")).as_py():
-        return "." if pc.any(pc.match_substring_regex(sample, r"^\d+\.(\d\d?|\d{4,})$")).as_py() else usual
+        return "." if pc.any(pc.match_substring_regex(sample, r"^\d+\.(\d\d?|\d{4,})$")).as_py() else default
     unread = {mark: np.isnan(values) for mark, values in read_marked(sample).items()}
     point, comma = (unread[","] & ~unread["."]).any(), (unread["."] & ~unread[","]).any()
-    return usual if point == comma else "." if point else ","
+    return default if point == comma else "." if point else ","
 
 
 def blanks_of(columns: Sequence[pa.ChunkedArray]) -> tuple[str, ...]:

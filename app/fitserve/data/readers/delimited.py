@@ -12,7 +12,8 @@ from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes, count_of, line_end, not_in_charset
 from fitserve.data.table import Column, Decimal, Table
-from fitserve.errors import TooLarge, UnreadableData, counted
+from fitserve.errors import TooLarge, UnreadableData
+from fitserve.wording import counted
 
 _HEAD_BYTES = 2**16
 _MOST_ROW_BYTES = 2**27
@@ -35,7 +36,7 @@ def read_delimited(text: Bytes, decimal: Decimal | None, limits: Limits) -> Tabl
     decimal = decimal or decimal_mark(cells, "." if dialect.separator == "," else None)
     blanks = blanks_of(cells.columns)
     columns = {
-        name: Column(name, column, spelt=True, decimal=decimal, blanks=blanks)
+        name: Column(name, column, untyped=True, decimal=decimal, blanks=blanks)
         for name, written, column in zip(names, dialect.header.cells, cells.columns, strict=True)
         if written.strip() or column.null_count < cells.num_rows
     }

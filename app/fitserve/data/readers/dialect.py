@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from fitserve.errors import Notice, UnreadableData, counted
+from fitserve.errors import UnreadableData
+from fitserve.notices import Notice
+from fitserve.wording import counted
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins: commas also turn up inside the cells of the others.
 _SAMPLE_ROWS = 60
@@ -66,7 +68,7 @@ def dialect_of(separator: str, sample: list[Record]) -> Dialect:
 
 def find_header(sample: list[Record]) -> Record:
     """The first record that is no title. A title fills one cell, or fewer than the table's and stands apart."""
-    width = _usual_width(sample)
+    width = _commonest_width(sample)
     written = [record for record in sample if record.filled]
     blank_lines = [record.line for record in sample[:12] if not record.filled]
     for record in written:
@@ -80,7 +82,7 @@ def find_header(sample: list[Record]) -> Record:
     return written[0]
 
 
-def _usual_width(sample: list[Record]) -> int:
+def _commonest_width(sample: list[Record]) -> int:
     widths = Counter(len(record.cells) for record in sample if record.filled)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 

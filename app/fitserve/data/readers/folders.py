@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from fitserve.data.readers.limits import Limits
 from fitserve.data.table import Column, Table
-from fitserve.errors import Notice, UnreadableData, counted, listed
+from fitserve.errors import UnreadableData
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed
 
 _PICTURES = (".png", ".jpg", ".jpeg")
 

@@ -11,7 +11,8 @@ from msgspec import Raw
 from fitserve.data.readers.json_cells import column_of, from_row_texts, from_rows, require_each
 from fitserve.data.readers.limits import Limits
 from fitserve.data.table import Table
-from fitserve.errors import InvalidRequest, UnreadableData, counted, quoted
+from fitserve.errors import InvalidRequest, UnreadableData
+from fitserve.wording import counted, quoted
 
 FORMS = ("rows", "columns", "X")
 

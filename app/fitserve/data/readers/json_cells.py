@@ -10,7 +10,8 @@ import pyarrow as pa
 from fitserve.data.levels import spelling
 from fitserve.data.readers.limits import Limits
 from fitserve.data.table import Column, Table
-from fitserve.errors import DomainError, InvalidValue, quoted
+from fitserve.errors import DomainError, InvalidValue
+from fitserve.wording import quoted
 
 _ARROW_TYPES = {frozenset([bool]): pa.bool_(), frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
 _PART_BYTES = 2**18
@@ -50,18 +51,18 @@ def _joined(name: str, parts: list[Table], step: int) -> Column | None:
     pieces = [
         part.columns.get(name) or Column(name, pa.chunked_array([pa.nulls(part.rows)]), absent_at=0) for part in parts
     ]
-    forms = {(each.cells.type, each.spelt) for each in pieces if each.cells.null_count < len(each.cells)}
+    forms = {(each.cells.type, each.untyped) for each in pieces if each.cells.null_count < len(each.cells)}
     forms -= {(pa.int64(), False)} if (pa.float64(), False) in forms else set()
     if len(forms) > 1:
         return None
-    kind, spelt = forms.pop() if forms else (pa.float64(), False)
+    kind, untyped = forms.pop() if forms else (pa.float64(), False)
     try:
         arrays = [each.cells.chunk(0) for each in pieces]
         arrays = [each.cast(kind) if each.null_count < len(each) else pa.nulls(len(each), kind) for each in arrays]
     except pa.ArrowInvalid:  # A whole number too long for a float.
         return None
     absent = (index * step + each.absent_at for index, each in enumerate(pieces) if each.absent_at is not None)
-    return Column(name, pa.chunked_array([pa.concat_arrays(arrays)]), spelt, absent_at=next(absent, None))
+    return Column(name, pa.chunked_array([pa.concat_arrays(arrays)]), untyped, absent_at=next(absent, None))
 
 
 def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Column:
@@ -76,7 +77,7 @@ def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Col
     except (pa.ArrowException, OverflowError, RecursionError):
         pass
     texts = [value if value is None else _text(value) for value in values]
-    return Column(name, pa.chunked_array([texts], pa.large_string()), spelt=True, absent_at=absent_at)
+    return Column(name, pa.chunked_array([texts], pa.large_string()), untyped=True, absent_at=absent_at)
 
 
 def _text(value: Any) -> str:

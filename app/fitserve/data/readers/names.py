@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fitserve.errors import Notice, quoted
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 
 def unique_names(header: Sequence[str], notices: list[Notice]) -> list[str]:

@@ -8,7 +8,8 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from fitserve.data.readers.body import Body
-from fitserve.errors import UnreadableData, quoted
+from fitserve.errors import UnreadableData
+from fitserve.wording import quoted
 
 Bytes = bytes | mmap
 

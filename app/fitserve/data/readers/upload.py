@@ -14,7 +14,8 @@ from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.text import as_utf8
 from fitserve.data.readers.vectors import read_vectors
 from fitserve.data.table import Decimal, Table
-from fitserve.errors import UnreadableData, UnsupportedMediaType, quoted
+from fitserve.errors import UnreadableData, UnsupportedMediaType
+from fitserve.wording import quoted
 
 Format = Literal["json", "jsonl", "csv", "parquet", "arrow", "xlsx", "zip"]
 

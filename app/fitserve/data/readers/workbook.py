@@ -17,7 +17,9 @@ from fitserve.data.readers.json_cells import column_of
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.table import Column, Table
-from fitserve.errors import InvalidRequest, Notice, UnreadableData, listed, quoted, suggestion
+from fitserve.errors import InvalidRequest, UnreadableData
+from fitserve.notices import Notice
+from fitserve.wording import listed, quoted, suggestion
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
@@ -69,7 +71,7 @@ def read_workbook(content: bytes, sheet: str | None, limits: Limits) -> Table:
 
 def _column(name: str, cells: list[Any], blanks: tuple[str, ...]) -> Column:
     column = column_of(name, cells)
-    return replace(column, spelt=True, blanks=blanks) if column.holds_text else column
+    return replace(column, untyped=True, blanks=blanks) if column.holds_text else column
 
 
 def _plain(cell: Any) -> Any:

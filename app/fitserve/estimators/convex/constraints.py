@@ -4,12 +4,13 @@ import numpy as np
 import torch
 
 from fitserve.data.levels import spelling
-from fitserve.errors import Infeasible, InvalidRequest, TooLarge, listed, quoted, suggestion
+from fitserve.errors import Infeasible, InvalidRequest, TooLarge
 from fitserve.estimators.base import Training
 from fitserve.estimators.convex.losses import SoftmaxLoss
 from fitserve.estimators.convex.options import Constraint
 from fitserve.estimators.convex.problem import Problem
 from fitserve.solvers.constrained import Constraints
+from fitserve.wording import listed, quoted, suggestion
 
 _MOST_ENTRIES = 50_000_000
 

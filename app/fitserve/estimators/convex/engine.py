@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from fitserve.errors import Notice, NoticeCode, listed
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.convex.constraints import constraints_on
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
@@ -16,9 +15,11 @@ from fitserve.estimators.convex.separation import pure_levels, runaway_direction
 from fitserve.estimators.convex.solver_choice import method_for
 from fitserve.estimators.convex.theta import estimate_theta
 from fitserve.estimators.design.lanes import cores_for
+from fitserve.notices import Notice, NoticeCode
 from fitserve.solvers.constrained import Constraints, minimise_subject_to
 from fitserve.solvers.minimise import Method, Solution, minimise
 from fitserve.solvers.objective import Point
+from fitserve.wording import listed
 
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fitserve.estimators.convex.families import Family, FamilyName, family_named
 from fitserve.estimators.convex.links import LINKS, Link, LinkName
-from fitserve.estimators.design.indexing import Rows
+from fitserve.estimators.design.indexing import RowIndex
 
 # A row fitted this close to the edge of its range no longer holds any coefficient in place.
 _SETTLED = 1e-5
@@ -119,7 +119,7 @@ class ScalarLoss:
         bounded = self.family.positive_mean and self.link.tails is None
         return eta - (offset.min() if bounded else weights @ offset)
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: RowIndex) -> Self:
         return replace(self, y=self.y[rows])
 
     def _evaluate_in_tails(self, eta: Tensor) -> tuple[Tensor, Tensor]:
@@ -214,7 +214,7 @@ class SoftmaxLoss:
         logs = torch.bincount(self.y, weights, self.classes).log()
         return (logs - logs[0])[1:] if self.reference else logs - logs.mean()
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: RowIndex) -> Self:
         return replace(self, y=self.y[rows])
 
     def _scores(self, eta: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fitserve.estimators.convex.losses import Curvature, Loss, SoftmaxLoss
 from fitserve.estimators.convex.preconditioners import across_classes, by_rows, kronecker, nearly_diagonal, positive
-from fitserve.estimators.design.indexing import Rows
+from fitserve.estimators.design.indexing import RowIndex
 from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.qr import stacked_triangle, triangle_of
@@ -71,7 +71,7 @@ class LinearObjective:
             values[index] = losses @ weights
             return slopes.mul_(weights)
 
-        gradient = self.design.there_and_back(coefficients, slopes_at)
+        gradient = self.design.forward_backward(coefficients, slopes_at)
         if not math.isfinite(value := float(values.sum())):
             return Point(beta, math.inf, beta, eta)
         if self.ridge is not None:
@@ -191,7 +191,7 @@ class LinearObjective:
     def _shards(self) -> list[tuple[slice, Tensor, Loss]]:
         return [(rows, part.weights, self.loss.take(rows)) for rows, part in self.design.shards(self.loss.outputs)]
 
-    def _take(self, rows: Rows) -> "LinearObjective":
+    def _take(self, rows: RowIndex) -> "LinearObjective":
         offset = None if self.offset is None else self.offset[rows]
         return replace(self, design=self.design.take(rows), loss=self.loss.take(rows), offset=offset)
 

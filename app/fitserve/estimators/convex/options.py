@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field
 
 from fitserve.data.levels import Label
-from fitserve.data.types import Strict
 from fitserve.estimators.base import Estimator
 from fitserve.solvers.minimise import SolverName
+from fitserve.validation import Strict
 
 Strength = Annotated[float, Field(ge=0, le=1e100)]
 Bounded = Annotated[float, Field(ge=-1e100, le=1e100)]

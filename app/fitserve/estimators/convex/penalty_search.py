@@ -17,7 +17,7 @@ from fitserve.estimators.convex.problem import Problem
 from fitserve.solvers.objective import Point
 
 _FOLDS = 5
-_ENOUGH_HELD_OUT = 30_000  # Rows. More folds than give this many would not change the choice.
+_ENOUGH_HELD_OUT = 30_000  # RowIndex. More folds than give this many would not change the choice.
 _MOST_WORK = 3e7  # Multiplications in one pass over all the folds in use.
 _DECADES = 12
 

@@ -37,7 +37,7 @@ def positive(diagonal: Tensor) -> Tensor:
 
 
 def nearly_diagonal(design: Design, curvature: Curvature, ridge: Tensor) -> Multiply:
-    """The diagonal, less its two worst faults.
+    """Inverts the Hessian's diagonal, with a correction for each of the two ways in which columns correlate most.
 
     Levels and words all lean on the intercept, so they are centred. Number columns share a few strong factors,
     which come back as a low-rank term, by Woodbury's identity.

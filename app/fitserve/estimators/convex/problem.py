@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fitserve.data.arrays import Array
-from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge, quoted
+from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.convex.losses import Loss, ScalarLoss
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
@@ -20,6 +20,7 @@ from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
 from fitserve.solvers.linalg import inverse_of
 from fitserve.solvers.minimise import Method, minimise
+from fitserve.wording import quoted
 
 MAX_COEFFICIENTS = 50_000_000
 
@@ -125,9 +126,9 @@ def _start_from_data(f: LinearObjective, data: Training) -> tuple[LinearObjectiv
     """When the null model lies outside the link's domain: least squares on the link of the targets, as R starts."""
     loss, design = f.loss, f.design
     if isinstance(loss, ScalarLoss) and design.width <= MAX_HESSIAN:
-        usual = design.weights @ loss.y
-        usual = usual if loss.family.positive_mean else design.weights @ loss.y.abs()
-        for guess in ((loss.y + usual) / 2, usual.expand_as(loss.y)):
+        mean = design.weights @ loss.y
+        mean = mean if loss.family.positive_mean else design.weights @ loss.y.abs()
+        for guess in ((loss.y + mean) / 2, mean.expand_as(loss.y)):
             eta = loss.link.eta(guess) - (0 if f.offset is None else f.offset)
             beta = inverse_of(design.gram())(design.transposed_times((eta * design.weights)[None])[:, 0])
             if math.isfinite(value := f.at(beta).value):

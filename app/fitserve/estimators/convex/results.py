@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from fitserve.data.arrays import Array, in_pieces
-from fitserve.errors import Notice, counted, listed
 from fitserve.estimators.base import FitReport, Fitted
 from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.inference import (
@@ -23,6 +22,8 @@ from fitserve.estimators.convex.predictor import ConvexPredictor, Response
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.convex.separation import runaway_terms
 from fitserve.estimators.design.linear_map import LinearMap
+from fitserve.notices import Notice
+from fitserve.wording import counted, listed
 
 _MOST_HISTORY = 2000
 _MOST_SPREAD_ENTRIES = 10_000_000

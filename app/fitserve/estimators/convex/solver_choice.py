@@ -4,7 +4,7 @@ from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Run
 from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
-from fitserve.solvers.minimise import USUAL_MAX_ITER, Method, SolverName
+from fitserve.solvers.minimise import DEFAULT_MAX_ITER, Method, SolverName
 
 MAX_NAMED_HESSIAN = 10_000
 _SMALL_HESSIAN_WORK = 3e6  # Below this, a Hessian costs about as much as the calls around it.
@@ -21,7 +21,7 @@ def method_for(f: LinearObjective, options: ConvexOptions, run: Run) -> Method:
     def on_step(step: int, value: float) -> None:
         run.progress({"iteration": step, "objective": value})
 
-    return Method(solver, tol, options.max_iter or USUAL_MAX_ITER[solver], run.seed, on_step)
+    return Method(solver, tol, options.max_iter or DEFAULT_MAX_ITER[solver], run.seed, on_step)
 
 
 def _quickest(f: LinearObjective, constrained: bool) -> SolverName:

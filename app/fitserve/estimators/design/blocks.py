@@ -34,9 +34,9 @@ def cross(left: Block, right: Block, weights: Tensor) -> Tensor:
     return result
 
 
-def _cost(kept: Block, spelt_out: Block) -> float:
+def _cost(kept: Block, densified: Block) -> float:
     """Of a row, when one of the two is made dense. BLAS does some ten entries in the time of one scattered."""
-    return spelt_out.width * (1 + kept.entries_per_row / (10 if isinstance(kept, Dense) else 1))
+    return densified.width * (1 + kept.entries_per_row / (10 if isinstance(kept, Dense) else 1))
 
 
 def chunks(rows: int, width: int, at_least: int) -> list[slice]:

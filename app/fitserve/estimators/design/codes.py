@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fitserve.estimators.design.indexing import Elementwise, Rows, selected
+from fitserve.estimators.design.indexing import Elementwise, RowIndex, selected
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Codes:
         matrix = self.codes.new_zeros(self.width + 1, len(self.codes), dtype=torch.float64)
         return self.weigh(matrix.scatter_(0, self.codes[None], 1)[:-1])
 
-    def take(self, rows: Rows) -> "Codes":
+    def take(self, rows: RowIndex) -> "Codes":
         return Codes(self.codes[rows], self.width, None if self.values is None else self.values[rows])
 
     def select(self, columns: Tensor) -> "Codes":
@@ -107,7 +107,7 @@ class Bundle:
     def dense(self) -> Tensor:
         return torch.cat([part.dense() for part in self.parts])
 
-    def take(self, rows: Rows) -> "Bundle":
+    def take(self, rows: RowIndex) -> "Bundle":
         return Bundle(tuple(part.take(rows) for part in self.parts), self.joint.take(rows))
 
     def select(self, columns: Tensor) -> "Bundle":

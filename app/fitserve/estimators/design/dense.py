@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fitserve.estimators.design.indexing import Elementwise, Rows
+from fitserve.estimators.design.indexing import Elementwise, RowIndex
 from fitserve.estimators.design.lanes import product
 
 
@@ -50,7 +50,7 @@ class Dense:
     def dense(self) -> Tensor:
         return self.values
 
-    def take(self, rows: Rows) -> "Dense":
+    def take(self, rows: RowIndex) -> "Dense":
         if isinstance(rows, slice):
             return Dense(self.values[:, rows])
         return Dense(self.values.gather(1, rows.expand(self.width, -1)))
@@ -88,7 +88,7 @@ class Ones:
     def dense(self) -> Tensor:
         return torch.ones(1, 1, dtype=torch.float64, device=self.device).expand(1, self.rows)
 
-    def take(self, rows: Rows) -> "Ones":
+    def take(self, rows: RowIndex) -> "Ones":
         return Ones(len(range(self.rows)[rows] if isinstance(rows, slice) else rows), self.device)
 
     def select(self, columns: Tensor) -> "Ones":

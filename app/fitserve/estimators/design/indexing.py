@@ -8,7 +8,7 @@ from typing import Protocol, Self, TypeVar
 
 from torch import Tensor
 
-Rows = Tensor | slice
+RowIndex = Tensor | slice
 Elementwise = Callable[[Tensor], Tensor]
 
 

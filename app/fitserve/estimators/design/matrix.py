@@ -12,7 +12,7 @@ from fitserve.data.arrays import slices
 from fitserve.estimators.design.blocks import Block, bundled, chunks, cross
 from fitserve.estimators.design.codes import Bundle, Codes
 from fitserve.estimators.design.dense import Dense
-from fitserve.estimators.design.indexing import Elementwise, Rows, selected
+from fitserve.estimators.design.indexing import Elementwise, RowIndex, selected
 from fitserve.estimators.design.lanes import combined, lane_count
 
 _SMALL_CELLS = 2**17
@@ -79,7 +79,7 @@ class Design:
             lambda at: whole[:, at[0]].copy_(at[1]._times(parts)), self.shards(len(whole)), lambda *_: whole
         )
 
-    def there_and_back(self, coefficients: Tensor, between: Callable[[int, Tensor], Tensor]) -> Tensor:
+    def forward_backward(self, coefficients: Tensor, between: Callable[[int, Tensor], Tensor]) -> Tensor:
         """`transposed_times` of a function of `times`, a shard at a time, so that the data is fetched once.
 
         The function also gets the index of the shard.
@@ -132,7 +132,7 @@ class Design:
     def chunks(self, at_least: int = 256) -> list[slice]:
         return chunks(self.rows, self.width, at_least)
 
-    def take(self, rows: Rows) -> "Design":
+    def take(self, rows: RowIndex) -> "Design":
         """The weights are not scaled up again."""
         return replace(self, blocks=tuple(block.take(rows) for block in self.blocks), weights=self.weights[rows])
 

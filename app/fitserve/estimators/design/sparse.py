@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fitserve.estimators.design.indexing import Elementwise, Rows
+from fitserve.estimators.design.indexing import Elementwise, RowIndex
 from fitserve.estimators.design.lanes import product
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support")
@@ -44,7 +44,7 @@ class Sparse:
     def dense(self) -> Tensor:
         return torch.from_numpy(self.matrix.toarray()).to(self.device).T
 
-    def take(self, rows: Rows) -> "Sparse":
+    def take(self, rows: RowIndex) -> "Sparse":
         if not isinstance(rows, slice):
             return Sparse(self.matrix[rows.cpu().numpy()], self.device)
         start, stop, _ = rows.indices(self.matrix.shape[0])

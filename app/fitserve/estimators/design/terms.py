@@ -15,7 +15,8 @@ from msgspec import Struct
 from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
-from fitserve.errors import InvalidRequest, TooLarge, listed, quoted
+from fitserve.errors import InvalidRequest, TooLarge
+from fitserve.wording import listed, quoted
 
 MAX_CELLS = 5_000_000
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fitserve.estimators.base import Training
 from fitserve.estimators.neural.inputs import Batch, Inputs, Padded, SequenceShape, Shapes
-from fitserve.estimators.neural.layers import Steps
+from fitserve.estimators.neural.layers import StepVectors
 from fitserve.estimators.neural.numbers import Numbers
 
 _BAG_WIDTH = 96
@@ -32,7 +32,7 @@ class Pixels(Branch):
 class MeanStep(Branch):
     def __init__(self, shape: SequenceShape) -> None:
         super().__init__()
-        self.steps = Steps(shape, _BAG_WIDTH)
+        self.steps = StepVectors(shape, _BAG_WIDTH)
         self.width = self.steps.width
 
     def forward(self, steps: Padded) -> Tensor:
@@ -71,7 +71,7 @@ class Columns(nn.Module):
             self.levels.weight.data[start : start + len(spread)] *= spread[:, None]
         for branch, ragged in zip(self.sequences, data.features.sequences, strict=True):
             steps = branch.get_submodule("steps")
-            if isinstance(steps, Steps) and steps.table is not None:
+            if isinstance(steps, StepVectors) and steps.table is not None:
                 steps.learn_rarity(torch.from_numpy(ragged.values).to(inputs.device))
 
     def settle_unseen(self, data: Training) -> None:

@@ -12,7 +12,7 @@ from fitserve.data.features import Features
 from fitserve.data.schema import Schema
 from fitserve.estimators.attribution import Attribution, mean_rows
 from fitserve.estimators.neural.columns import Columns
-from fitserve.estimators.neural.inputs import Batch, Inputs, Rows
+from fitserve.estimators.neural.inputs import Batch, BatchRows, Inputs
 
 _POINTS = 24
 
@@ -24,7 +24,7 @@ def integrated_gradients(
 
     The mean image is plain, and the mean text or sequence has zero vectors.
     """
-    rows = Rows(np.arange(features.rows), torch.arange(features.rows))
+    rows = BatchRows(np.arange(features.rows), torch.arange(features.rows))
     batch, base = (
         Inputs(each, spreads, torch.device("cpu")).batch(rows) for each in (features, mean_rows(schema, features))
     )

@@ -62,7 +62,7 @@ class Batch:
     images: list[Tensor]
 
 
-class Rows(NamedTuple):
+class BatchRows(NamedTuple):
     """The same indices on the host and on the device, so that sizing a batch never waits for the device."""
 
     host: Array
@@ -76,7 +76,7 @@ class RaggedTensor:
         self._values = torch.from_numpy(np.concatenate([ragged.values, blank])).to(device)
         self._starts = torch.from_numpy(ragged.starts.astype(np.int64)).to(device)
 
-    def padded(self, rows: Rows, spare: int = 0) -> Padded:
+    def padded(self, rows: BatchRows, spare: int = 0) -> Padded:
         steps = torch.arange(max(int(self.lengths[rows.host].max()) + spare, 1), device=rows.device.device)
         positions = self._starts[rows.device, None] + steps
         inside = positions < self._starts[rows.device + 1, None]
@@ -101,7 +101,7 @@ class Inputs:
         ragged = [*self.sequences, *(terms for terms, _ in self.bags)]
         self.lengths: Array | None = np.sum([each.lengths for each in ragged], 0) if ragged else None
 
-    def batch(self, rows: Rows) -> Batch:
+    def batch(self, rows: BatchRows) -> Batch:
         return Batch(
             self.numbers.index_select(0, rows.device),
             self.codes.index_select(0, rows.device),
@@ -110,17 +110,17 @@ class Inputs:
             [each.index_select(0, rows.device) for each in self.images],
         )
 
-    def shuffled(self, rows: Array, size: int, rng: np.random.Generator) -> list[Rows]:
-        """Batches of nearly one size. Rows of like length go together, which spares most of the padding."""
+    def shuffled(self, rows: Array, size: int, rng: np.random.Generator) -> list[BatchRows]:
+        """Batches of nearly one size. BatchRows of like length go together, which spares most of the padding."""
         rows, count = rng.permutation(rows), -(-len(rows) // size)
         if self.lengths is not None:
             pools = np.array_split(rows, -(-count // _BATCHES_SORTED_TOGETHER))
             rows = np.concatenate([pool[np.argsort(self.lengths[pool], kind="stable")] for pool in pools])
         on_device = torch.from_numpy(rows).to(self.device).tensor_split(count)
-        batches = list(map(Rows, np.array_split(rows, count), on_device))
+        batches = list(map(BatchRows, np.array_split(rows, count), on_device))
         return [batches[index] for index in rng.permutation(count)]
 
-    def in_order(self, rows: Array, most_rows: int, most_steps: int) -> Iterator[Rows]:
+    def in_order(self, rows: Array, most_rows: int, most_steps: int) -> Iterator[BatchRows]:
         """For evaluation: the longest first, and few enough together to bound the memory."""
         if self.lengths is not None:
             rows = rows[np.argsort(-self.lengths[rows], kind="stable")]
@@ -130,5 +130,5 @@ class Inputs:
                 most_rows if self.lengths is None else min(most_rows, most_steps // max(self.lengths[rows[start]], 1))
             )
             part = slice(start, start + max(size, 1))
-            yield Rows(rows[part], on_device[part])
+            yield BatchRows(rows[part], on_device[part])
             start = part.stop

@@ -15,18 +15,19 @@ from fitserve.data.features import Features
 from fitserve.data.folds import hold_out
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
-from fitserve.errors import InvalidRequest, Notice, TooLarge
+from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.estimators.base import FitReport, Fitted, Predictor, Run, Training
 from fitserve.estimators.neural.inputs import Inputs, Shapes
 from fitserve.estimators.neural.loop import Epoch, Loss, Recipe, Trainer
 from fitserve.estimators.neural.options import NeuralOptions
+from fitserve.notices import Notice
 
 MAX_PARAMETERS = 100_000_000
 _CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
-class Habits:
+class TrainingDefaults:
     """A kind's defaults."""
 
     learning_rate: float
@@ -77,16 +78,16 @@ class NeuralPredictor(Predictor):
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
         parameters = sum(each.numel() for each in self.network.parameters())
-        course = {
+        state = {
             "epochs": self.history,
             "best_epoch": self.best_epoch,
             "loss_history": [each.train_loss for each in self.history],
         }
-        return {"terms": [], "terms_total": 0, "parameters": parameters} | course
+        return {"terms": [], "terms_total": 0, "parameters": parameters} | state
 
 
 class NeuralKind(NeuralOptions):
-    habits: ClassVar[Habits]
+    defaults: ClassVar[TrainingDefaults]
 
     def unfitted(self, data: Training, run: Run, spreads: Array) -> NeuralPredictor:
         raise NotImplementedError
@@ -98,8 +99,8 @@ class NeuralKind(NeuralOptions):
     def finish(self, network: Any, predictor: Any, data: Training, run: Run) -> None:
         """Whatever is to be set after training."""
 
-    def habits_for(self, rows: int) -> Habits:
-        return self.habits
+    def defaults_for(self, rows: int) -> TrainingDefaults:
+        return self.defaults
 
     def resolved(self, data: Training) -> Self:
         """With the kind's own options filled in."""
@@ -123,35 +124,35 @@ class NeuralKind(NeuralOptions):
         network = predictor.build().to(run.device)
         inputs = Inputs(data.features, predictor.spreads, run.device)
         loss = options.prepare(network, predictor, inputs, data, run)
-        course = Trainer(network, loss, inputs, recipe, run).train(rows, held, started)
+        state = Trainer(network, loss, inputs, recipe, run).train(rows, held, started)
         options.finish(network, predictor, data, run)
         predictor.weights = {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
-        predictor.history, predictor.best_epoch = course.history, course.best_epoch
+        predictor.history, predictor.best_epoch = state.history, state.best_epoch
 
-        measured = rows[:: math.ceil(len(rows) / self.habits.most_measured)]
+        measured = rows[:: math.ceil(len(rows) / self.defaults.most_measured)]
         with torch.no_grad():
             seen = measured, predictor.answer(network, inputs, measured)
             held_out = (held, predictor.answer(network, inputs, held)) if len(held) else None
-        last = course.history[-1]
-        learned = last.train_loss < (course.first_loss or 0) or len(course.history) < 5
+        last = state.history[-1]
+        learned = last.train_loss < (state.first_loss or 0) or len(state.history) < 5
         if not learned:
             run.notices.append(Notice("not_converged", "The loss never fell; try another learning_rate."))
-        report = FitReport(solver=recipe.optimizer, iterations=last.epoch, converged=learned, resumed=course.resumed)
+        report = FitReport(solver=recipe.optimizer, iterations=last.epoch, converged=learned, resumed=state.resumed)
         return Fitted(predictor, options, report, seen, held_out)
 
     def _split(self, data: Training, run: Run) -> tuple[Array, Array]:
         share = data.validation
         if share is None:  # Fewer than ten rows would stop training at random.
-            share = min(0.1, self.habits.most_held_out / data.rows) if data.rows >= 100 else 0
+            share = min(0.1, self.defaults.most_held_out / data.rows) if data.rows >= 100 else 0
         held = hold_out(data.rows, share, data.y if data.classes else None, run.seed)
         return np.flatnonzero(~held), np.flatnonzero(held)
 
     def _recipe(self, rows: int) -> Recipe:
-        habits, sgd = self.habits_for(rows), self.optimizer == "sgd"
-        batch_size = self.batch_size or min(habits.batch_size, max(rows // 8, 8))
-        epochs = self.epochs or int(np.clip(habits.steps // math.ceil(rows / batch_size), *habits.epochs))
-        decay = (5e-4 if sgd else habits.weight_decay) if self.weight_decay is None else self.weight_decay
-        rate = self.learning_rate or (0.1 if sgd else habits.learning_rate)
+        defaults, sgd = self.defaults_for(rows), self.optimizer == "sgd"
+        batch_size = self.batch_size or min(defaults.batch_size, max(rows // 8, 8))
+        epochs = self.epochs or int(np.clip(defaults.steps // math.ceil(rows / batch_size), *defaults.epochs))
+        decay = (5e-4 if sgd else defaults.weight_decay) if self.weight_decay is None else self.weight_decay
+        rate = self.learning_rate or (0.1 if sgd else defaults.learning_rate)
         return Recipe(
             self.optimizer, rate, decay, batch_size, epochs, self.patience or max(epochs // 4, 8), self.max_seconds
         )

@@ -16,22 +16,22 @@ _MASK_POOL = 2**22
 
 
 @cache
-def _masks(share: float, dtype: torch.dtype) -> Tensor:
+def _masks(dropout_rate: float, dtype: torch.dtype) -> Tensor:
     draws = torch.rand(_MASK_POOL, generator=torch.Generator().manual_seed(0))
-    return ((draws >= share) / (1 - share)).to(dtype)
+    return ((draws >= dropout_rate) / (1 - dropout_rate)).to(dtype)
 
 
-def dropout(values: Tensor, share: float, training: bool) -> Tensor:
+def dropout(values: Tensor, dropout_rate: float, training: bool) -> Tensor:
     """On a CPU a fresh mask costs more than the layer before it, so it is cut from a pool at a random place."""
-    if not training or not share:
+    if not training or not dropout_rate:
         return values
     if values.is_cuda or values.numel() > _MASK_POOL // 2:
-        return nn.functional.dropout(values, share)
+        return nn.functional.dropout(values, dropout_rate)
     start = int(torch.randint(_MASK_POOL - values.numel(), ()))
-    return values * _masks(round(share, 2), values.dtype)[start : start + values.numel()].view(values.shape)
+    return values * _masks(round(dropout_rate, 2), values.dtype)[start : start + values.numel()].view(values.shape)
 
 
-class Steps(nn.Module):
+class StepVectors(nn.Module):
     """A vector for each step of a sequence: a token's embedding, or the step's own numbers."""
 
     rarity: Tensor
@@ -60,9 +60,9 @@ class Steps(nn.Module):
 class Recurrent(nn.Module):
     """Stacked layers over padded rows. The backward pass reads each row reversed, so padding always comes last."""
 
-    def __init__(self, cell: Cell, inputs: int, hidden: int, layers: int, both_ways: bool, share: float) -> None:
+    def __init__(self, cell: Cell, inputs: int, hidden: int, layers: int, both_ways: bool, dropout_rate: float) -> None:
         super().__init__()
-        self.hidden, self.width, self.share = hidden, hidden * (1 + both_ways), share
+        self.hidden, self.width, self.dropout_rate = hidden, hidden * (1 + both_ways), dropout_rate
         sizes = [inputs] + [self.width] * (layers - 1)
         self.ahead = nn.ModuleList(CELLS[cell](size, hidden, batch_first=True) for size in sizes)
         self.back = nn.ModuleList(CELLS[cell](size, hidden, batch_first=True) for size in sizes if both_ways)
@@ -78,7 +78,7 @@ class Recurrent(nn.Module):
             return tensor.flatten(0, 1).index_select(0, mirror).view(tensor.shape)
 
         for index, ahead in enumerate(self.ahead):
-            inputs = dropout(values, self.share, self.training)
+            inputs = dropout(values, self.dropout_rate, self.training)
             values = ahead(inputs)[0]
             if self.back:
                 values = torch.cat([values, mirrored(self.back[index](mirrored(inputs))[0])], 2)

@@ -14,13 +14,14 @@ from msgspec import Struct
 from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
-from fitserve.errors import InvalidRequest, Notice
+from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Run
-from fitserve.estimators.neural.inputs import Inputs, Rows
+from fitserve.estimators.neural.inputs import BatchRows, Inputs
 from fitserve.estimators.neural.weights import Weights
+from fitserve.notices import Notice
 
 # The summed loss of some rows, and the weight that it is to be divided by.
-Loss = Callable[[Rows], tuple[Tensor, Tensor]]
+Loss = Callable[[BatchRows], tuple[Tensor, Tensor]]
 
 CHECKPOINT_SECONDS = 20.0
 _WARM_UP = 0.06
@@ -47,7 +48,7 @@ class Epoch(Struct):
     seconds: float
 
 
-class Course(Struct):
+class TrainingState(Struct):
     """How far training has come: with the tensors, all that a retried job needs."""
 
     step: int = 0
@@ -77,59 +78,59 @@ class Trainer:
         self._weights = Weights(network)
         self._average, self._best = self._weights.vector.clone(), self._weights.vector.clone()
         self._optimizer = self._new_optimizer()
-        self._course = Course()
+        self._state = TrainingState()
 
-    def train(self, rows: Array, held: Array, started: float) -> Course:
+    def train(self, rows: Array, held: Array, started: float) -> TrainingState:
         """Leaves the best weights in the network. `started` is when the time budget began."""
         self._resume()
-        course, recipe = self._course, self._recipe
-        self._started = started - course.seconds
-        self._looped, self._saved = time.monotonic() - course.seconds, time.monotonic()
+        state, recipe = self._state, self._recipe
+        self._started = started - state.seconds
+        self._looped, self._saved = time.monotonic() - state.seconds, time.monotonic()
         self._per_epoch = math.ceil(len(rows) / recipe.batch_size)
-        while self._progress() < 1 or not course.history:
-            epoch = course.step // self._per_epoch + 1
+        while self._progress() < 1 or not state.history:
+            epoch = state.step // self._per_epoch + 1
             batches = self._inputs.shuffled(rows, recipe.batch_size, np.random.default_rng([self._run.seed, epoch]))
-            if (train_loss := self._epoch(batches[course.step % self._per_epoch :])) is None:
+            if (train_loss := self._epoch(batches[state.step % self._per_epoch :])) is None:
                 continue
             validation_loss = self._validate(held) if len(held) else None
             if validation_loss is not None and not math.isfinite(validation_loss):
                 self._recover()
                 continue
-            course.history.append(Epoch(epoch, train_loss, validation_loss, time.monotonic() - self._started))
-            if validation_loss is None or course.best_loss is None or validation_loss < course.best_loss:
-                course.best_epoch, course.best_loss = epoch, validation_loss
+            state.history.append(Epoch(epoch, train_loss, validation_loss, time.monotonic() - self._started))
+            if validation_loss is None or state.best_loss is None or validation_loss < state.best_loss:
+                state.best_epoch, state.best_loss = epoch, validation_loss
                 self._best.copy_(self._average)
-            elif epoch - course.best_epoch >= recipe.patience:
+            elif epoch - state.best_epoch >= recipe.patience:
                 break
             self._checkpoint()
         self._weights.vector.copy_(self._best)
         self._network.eval()
-        return course
+        return state
 
     def _progress(self) -> float:
         """From 0 to 1: by steps, or by the clock if that runs out sooner."""
-        by_steps = self._course.step / (self._per_epoch * self._recipe.epochs)
+        by_steps = self._state.step / (self._per_epoch * self._recipe.epochs)
         if self._recipe.max_seconds is None:
             return by_steps
         budget = 0.96 * self._recipe.max_seconds - (self._looped - self._started)  # The rest is for the metrics.
         return max(by_steps, (time.monotonic() - self._looped) / max(budget, 1e-3))
 
-    def _epoch(self, batches: list[Rows]) -> float | None:
+    def _epoch(self, batches: list[BatchRows]) -> float | None:
         """The mean loss, or None if it diverged and training has gone back."""
         self._network.train()
-        course, total = self._course, self._average.new_zeros(())
+        state, total = self._state, self._average.new_zeros(())
         for count, rows in enumerate(batches, 1):
             progress = self._progress()
             loss = self._step(rows, progress)
             total += loss
             self._report(progress)
-            course.first_loss = float(loss) if course.first_loss is None else course.first_loss
+            state.first_loss = float(loss) if state.first_loss is None else state.first_loss
             last = count == len(batches) or progress >= 1
-            if last or course.step % _STEPS_BETWEEN_AVERAGES == 0:
-                horizon = min(course.step / 10, self._per_epoch * self._recipe.epochs / 25) / _STEPS_BETWEEN_AVERAGES
+            if last or state.step % _STEPS_BETWEEN_AVERAGES == 0:
+                horizon = min(state.step / 10, self._per_epoch * self._recipe.epochs / 25) / _STEPS_BETWEEN_AVERAGES
                 self._average.lerp_(self._weights.vector, 1 / (1 + horizon))
             if last or count % _STEPS_BETWEEN_CHECKS == 0:
-                if not (mean := float(total) / count) < 20 * course.first_loss + 1:
+                if not (mean := float(total) / count) < 20 * state.first_loss + 1:
                     self._recover()
                     return None
                 if last:
@@ -137,18 +138,18 @@ class Trainer:
                 self._checkpoint()
         return None
 
-    def _step(self, rows: Rows, progress: float) -> Tensor:
+    def _step(self, rows: BatchRows, progress: float) -> Tensor:
         ahead = progress + 1 / (self._per_epoch * self._recipe.epochs)
         rate = self._recipe.learning_rate * min(ahead / _WARM_UP, max(1 - progress, 0.01) / (1 - _WARM_UP), 1)
         for group in self._optimizer.param_groups:
-            group["lr"] = rate / 10**self._course.recoveries
+            group["lr"] = rate / 10**self._state.recoveries
         summed, weight = self._loss(rows)
         loss = summed / weight
         self._weights.gradient.zero_()
         loss.backward()
         self._weights.clip_gradient(1.0)
         self._optimizer.step()
-        self._course.step += 1
+        self._state.step += 1
         return loss.detach()
 
     def _validate(self, held: Array) -> float:
@@ -161,24 +162,22 @@ class Trainer:
         return float(totals[0] / totals[1])
 
     def _recover(self) -> None:
-        self._course.recoveries += 1
-        if self._course.recoveries > _RECOVERIES:
+        self._state.recoveries += 1
+        if self._state.recoveries > _RECOVERIES:
             raise InvalidRequest("The loss diverged at every learning rate that was tried; lower learning_rate.")
         self._weights.vector.copy_(self._best)
         self._average.copy_(self._best)
         self._optimizer = self._new_optimizer()
-        self._course.step = self._course.best_epoch * self._per_epoch
-        del self._course.history[self._course.best_epoch :]
+        self._state.step = self._state.best_epoch * self._per_epoch
+        del self._state.history[self._state.best_epoch :]
         detail = "The loss diverged, so training went back to its best weights with a lower learning rate."
         self._run.notices.append(Notice("diverged", detail))
 
     def _report(self, progress: float) -> None:
-        course, last = self._course, self._course.history[-1] if self._course.history else None
+        state, last = self._state, self._state.history[-1] if self._state.history else None
         left = (time.monotonic() - self._looped) * max(1 - progress, 0) / max(progress, 1e-6)
         losses = {"train_loss": last and last.train_loss, "validation_loss": last and last.validation_loss}
-        self._run.progress(
-            {"epoch": (course.step - 1) // self._per_epoch + 1, **losses, "seconds_left": round(left, 1)}
-        )
+        self._run.progress({"epoch": (state.step - 1) // self._per_epoch + 1, **losses, "seconds_left": round(left, 1)})
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         (matrices, others), recipe = self._weights.groups, self._recipe
@@ -190,7 +189,7 @@ class Trainer:
     def _checkpoint(self) -> None:
         if time.monotonic() - self._saved < CHECKPOINT_SECONDS:
             return
-        self._course.seconds = time.monotonic() - self._looped
+        self._state.seconds = time.monotonic() - self._looped
         tensors = {
             "weights": self._weights.vector,
             "average": self._average,
@@ -200,21 +199,21 @@ class Trainer:
         for group, state in self._optimizer.state_dict()["state"].items():
             tensors |= {f"{group}.{name}": tensor for name, tensor in state.items()}
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        self._run.checkpoints.save(arrays | {"course": np.frombuffer(msgspec.json.encode(self._course), np.uint8)})
+        self._run.checkpoints.save(arrays | {"state": np.frombuffer(msgspec.json.encode(self._state), np.uint8)})
         self._saved = time.monotonic()
 
     def _resume(self) -> None:
         saved = self._run.checkpoints.load()
         if not saved or saved["weights"].shape != self._best.shape:
             return
-        self._course = msgspec.json.decode(saved.pop("course").tobytes(), type=Course)
-        self._course.resumed = True
+        self._state = msgspec.json.decode(saved.pop("state").tobytes(), type=TrainingState)
+        self._state.resumed = True
         tensors = {name: torch.tensor(array) for name, array in saved.items()}
         for name, tensor in (("weights", self._weights.vector), ("average", self._average), ("best", self._best)):
             tensor.copy_(tensors.pop(name))
         torch.set_rng_state(tensors.pop("rng"))
-        state: dict[int, dict[str, Tensor]] = {}
+        moments: dict[int, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, name = key.split(".")
-            state.setdefault(int(group), {})[name] = tensor
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+            moments.setdefault(int(group), {})[name] = tensor
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})

@@ -15,7 +15,7 @@ from fitserve.estimators.attribution import Attribution
 from fitserve.estimators.base import Run, Training
 from fitserve.estimators.neural.columns import Columns
 from fitserve.estimators.neural.gradients import integrated_gradients
-from fitserve.estimators.neural.inputs import Batch, Inputs, Rows, Shapes
+from fitserve.estimators.neural.inputs import Batch, BatchRows, Inputs, Shapes
 from fitserve.estimators.neural.kind import NeuralKind, NeuralPredictor, in_given_order, row_weights
 from fitserve.estimators.neural.layers import dropout
 from fitserve.estimators.neural.loop import Loss, mixed_precision
@@ -35,14 +35,14 @@ class Network(nn.Module):
 class PlainHead(nn.Module):
     """For a network whose work is in its branches. Other columns beside them get a hidden layer to mix in."""
 
-    def __init__(self, columns: Columns, outputs: int, share: float) -> None:
+    def __init__(self, columns: Columns, outputs: int, dropout_rate: float) -> None:
         super().__init__()
-        self.share, mixes = share, bool(columns.plain_width)
+        self.dropout_rate, mixes = dropout_rate, bool(columns.plain_width)
         self.hidden = nn.Sequential(nn.Linear(columns.width, 128), nn.SiLU()) if mixes else nn.Identity()
         self.out = nn.Linear(128 if mixes else columns.width, outputs)
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.out(dropout(self.hidden(values), self.share, self.training))[None]
+        return self.out(dropout(self.hidden(values), self.dropout_rate, self.training))[None]
 
 
 class SupervisedPredictor(NeuralPredictor):
@@ -89,7 +89,7 @@ class SupervisedKind(NeuralKind):
         scale, weights = predictor.scale, row_weights(data, run)
         y = run.tensor(data.y) if scale is None else run.tensor((data.y - scale[0]) / (scale[1] or 1)).float()
 
-        def loss(rows: Rows) -> tuple[Tensor, Tensor]:
+        def loss(rows: BatchRows) -> tuple[Tensor, Tensor]:
             with mixed_precision(run.device, network.heavy):
                 members = network(inputs.batch(rows)).float()
             truth, weight = y.index_select(0, rows.device), weights.index_select(0, rows.device)

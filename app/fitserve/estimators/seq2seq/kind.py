@@ -9,19 +9,20 @@ from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
 from fitserve.data.generated import MAX_LENGTH, Generated
-from fitserve.data.learning import Appetite
+from fitserve.data.learning import InputRequirements
 from fitserve.data.target import Task
 from fitserve.data.tokens import END, PAD, RESERVED, START
-from fitserve.errors import InvalidRequest, TooLarge, listed
+from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.estimators.base import Run, Training
-from fitserve.estimators.neural.inputs import Inputs, RaggedTensor, Rows, Shapes
-from fitserve.estimators.neural.kind import Habits, NeuralKind, NeuralPredictor, in_given_order, row_weights
+from fitserve.estimators.neural.inputs import BatchRows, Inputs, RaggedTensor, Shapes
+from fitserve.estimators.neural.kind import NeuralKind, NeuralPredictor, TrainingDefaults, in_given_order, row_weights
 from fitserve.estimators.neural.loop import Loss, mixed_precision
 from fitserve.estimators.neural.options import Dropout, Width
 from fitserve.estimators.seq2seq.recurrent import RecurrentTranslator
 from fitserve.estimators.seq2seq.search import beam_search
 from fitserve.estimators.seq2seq.transformer import Transformer
 from fitserve.estimators.seq2seq.translator import Translator
+from fitserve.wording import listed
 
 _SMOOTHING = 0.1
 
@@ -32,10 +33,10 @@ class Seq2seqPredictor(NeuralPredictor, tag="seq2seq"):
 
     def build(self) -> Translator:
         options, source, tokens = Seq2seq(**self.options), self.shapes.sequences[0], self.shapes.outputs
-        width, layers, share = options.hidden, options.layers or 1, options.dropout or 0
+        width, layers, dropout_rate = options.hidden, options.layers or 1, options.dropout or 0
         if options.architecture == "transformer":
-            return Transformer(source, tokens, width, layers, options.heads, share)
-        return RecurrentTranslator(source, tokens, width, layers, options.architecture, share)
+            return Transformer(source, tokens, width, layers, options.heads, dropout_rate)
+        return RecurrentTranslator(source, tokens, width, layers, options.architecture, dropout_rate)
 
     def attribution(self, *_: Any) -> NoReturn:
         raise InvalidRequest("A seq2seq model has no single score to explain.")
@@ -66,8 +67,8 @@ class Seq2seq(NeuralKind):
 
     predictor = Seq2seqPredictor
     tasks: ClassVar[tuple[Task, ...]] = ("generation",)
-    habits = Habits(2e-3, 0.1, 128, steps=15_000, epochs=(5, 80), most_held_out=500, most_measured=500)
-    appetite = Appetite(
+    defaults = TrainingDefaults(2e-3, 0.1, 128, steps=15_000, epochs=(5, 80), most_held_out=500, most_measured=500)
+    requirements = InputRequirements(
         instead={"category": "text", "date": "text", "vector": "sequence"},
         raw=True,
         text_in_order=True,
@@ -81,11 +82,13 @@ class Seq2seq(NeuralKind):
             raise ValueError("hidden must be a multiple of heads")
         return self
 
-    def habits_for(self, rows: int) -> Habits:
+    def defaults_for(self, rows: int) -> TrainingDefaults:
         """Alignment takes some hundreds of steps to find, so a small table gets smaller batches, at a rate to match."""
-        usual = self.habits
-        size = min(max(rows // 160, 16), usual.batch_size)
-        return replace(usual, batch_size=size, learning_rate=usual.learning_rate * (size / usual.batch_size) ** 0.5)
+        defaults = self.defaults
+        size = min(max(rows // 160, 16), defaults.batch_size)
+        return replace(
+            defaults, batch_size=size, learning_rate=defaults.learning_rate * (size / defaults.batch_size) ** 0.5
+        )
 
     def resolved(self, data: Training) -> Self:
         if len(data.schema.sequences) != 1 or len(data.schema.encoders) != 1:
@@ -93,9 +96,9 @@ class Seq2seq(NeuralKind):
             raise InvalidRequest(f"{detail} Name it in features, and its type in types.")
         values = data.features.sequences[0].values
         rare = values.ndim == 1 and np.median(np.unique(values, return_counts=True)[1]) < 20
-        share = (0.2 if rare else 0.1) if self.dropout is None else self.dropout
+        dropout_rate = (0.2 if rare else 0.1) if self.dropout is None else self.dropout
         return self.model_copy(
-            update={"layers": self.layers or (3 if self.architecture == "transformer" else 1), "dropout": share}
+            update={"layers": self.layers or (3 if self.architecture == "transformer" else 1), "dropout": dropout_rate}
         )
 
     def unfitted(self, data: Training, run: Run, spreads: Array) -> Seq2seqPredictor:
@@ -115,7 +118,7 @@ class Seq2seq(NeuralKind):
         if network.source.table is not None:
             network.source.learn_rarity(run.tensor(data.features.sequences[0].values))
 
-        def loss(rows: Rows) -> tuple[Tensor, Tensor]:
+        def loss(rows: BatchRows) -> tuple[Tensor, Tensor]:
             padded = targets.padded(rows, spare=1).values
             before = nn.functional.pad(padded[:, :-1], (1, 0), value=START)
             wanted = padded.masked_fill(padded == PAD, END)

@@ -10,9 +10,9 @@ from fitserve.estimators.seq2seq.translator import State, Translator
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int, share: float, decodes: bool) -> None:
+    def __init__(self, width: int, heads: int, dropout_rate: float, decodes: bool) -> None:
         super().__init__()
-        self.heads, self.share = heads, share
+        self.heads, self.dropout_rate = heads, dropout_rate
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + decodes))
         self.own, self.own_out = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width, bias=False)
         self.up, self.down = nn.Linear(width, 3 * width), nn.Linear(3 * width, width, bias=False)
@@ -36,7 +36,7 @@ class Block(nn.Module):
         return self._added(values, self.down(self.up(self.norms[1](values)).relu())), own
 
     def _added(self, values: Tensor, change: Tensor) -> Tensor:
-        return values + dropout(change, self.share, self.training)
+        return values + dropout(change, self.dropout_rate, self.training)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
@@ -53,10 +53,12 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, 
 class Transformer(Translator):
     positions: Tensor
 
-    def __init__(self, source: SequenceShape, tokens: int, width: int, layers: int, heads: int, share: float) -> None:
-        super().__init__(source, tokens, width, share)
-        self.encoder = nn.ModuleList(Block(width, heads, share, decodes=False) for _ in range(layers))
-        self.decoder = nn.ModuleList(Block(width, heads, share, decodes=True) for _ in range(layers))
+    def __init__(
+        self, source: SequenceShape, tokens: int, width: int, layers: int, heads: int, dropout_rate: float
+    ) -> None:
+        super().__init__(source, tokens, width, dropout_rate)
+        self.encoder = nn.ModuleList(Block(width, heads, dropout_rate, decodes=False) for _ in range(layers))
+        self.decoder = nn.ModuleList(Block(width, heads, dropout_rate, decodes=True) for _ in range(layers))
         self.encoded, self.decoded = nn.LayerNorm(width), nn.LayerNorm(width)
         angles = torch.arange(MAX_LENGTH + 2)[:, None] * 1000 ** -torch.linspace(0, 1, width)
         self.register_buffer("positions", torch.sin(angles + torch.arange(width) % 2 * torch.pi / 2), persistent=False)
@@ -79,4 +81,4 @@ class Transformer(Translator):
         return self.decoded(values), cache
 
     def _placed(self, values: Tensor, start: int) -> Tensor:
-        return dropout(values + self.positions[start : start + values.shape[1]], self.share, self.training)
+        return dropout(values + self.positions[start : start + values.shape[1]], self.dropout_rate, self.training)

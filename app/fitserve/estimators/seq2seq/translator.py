@@ -3,17 +3,17 @@
 from torch import Tensor, nn
 
 from fitserve.estimators.neural.inputs import Padded, SequenceShape
-from fitserve.estimators.neural.layers import Steps
+from fitserve.estimators.neural.layers import StepVectors
 
 # Tensors whose first axis is the row, so that a search can pick and reorder them.
 State = list[Tensor]
 
 
 class Translator(nn.Module):
-    def __init__(self, source: SequenceShape, tokens: int, width: int, share: float) -> None:
+    def __init__(self, source: SequenceShape, tokens: int, width: int, dropout_rate: float) -> None:
         super().__init__()
-        self.width, self.share = width, share
-        self.source = Steps(source, width, spread=width**-0.5)
+        self.width, self.dropout_rate = width, dropout_rate
+        self.source = StepVectors(source, width, spread=width**-0.5)
         self.widen = nn.Identity() if source.vocabulary else nn.Linear(source.width, width)
         self.target = nn.Embedding(tokens, width)
         self.target.weight.data *= width**-0.5

@@ -1,0 +1,38 @@
+"""Warnings: what a user is told when a request succeeded, but something was dropped, filled or chosen."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+NoticeCode = Literal[
+    "collinear",
+    "column_ignored",
+    "column_renamed",
+    "diverged",
+    "few_rows_a_level",
+    "no_known_words",
+    "no_standard_errors",
+    "not_converged",
+    "penalty_chosen",
+    "positive_assumed",
+    "rows_dropped",
+    "rows_skipped",
+    "schema_changed",
+    "separation",
+    "target_leak",
+    "task_inferred",
+    "theta_unbounded",
+    "type_inferred",
+    "unseen_category",
+    "unseen_class",
+    "values_binned",
+    "values_filled",
+]
+
+
+class Notice(Struct, frozen=True, omit_defaults=True):
+    """A warning: something was dropped, filled or chosen for the user."""
+
+    code: NoticeCode
+    detail: str
+    column: str | None = None
