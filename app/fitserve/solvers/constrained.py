@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from fitserve.solvers.linalg import inverse_of, unit_diagonal
 from fitserve.solvers.minimise import Method, Solution, minimise
-from fitserve.solvers.objective import Objective, Point, Preconditioner, ScalingBound, total
+from fitserve.solvers.objective import Objective, Point, Preconditioner, SumOverRows, total
 
 _ROUNDS = 60
 
@@ -89,13 +90,7 @@ class Augmented:
         return self.f.gap(gradient)
 
     def batches(self, generator: torch.Generator) -> Iterator[Objective]:
-        return (replace(self, f=batch) for batch in self.f.batches(generator))
-
-    def scaling_bound(self, point: Point) -> ScalingBound:
-        raise TypeError("An augmented Lagrangian is not log-linear.")
-
-    def least_squares(self, point: Point) -> Tensor:
-        raise TypeError("An augmented Lagrangian is not quadratic.")
+        return (replace(self, f=batch) for batch in cast(SumOverRows, self.f).batches(generator))
 
     def _pressing(self, point: Point) -> Tensor:
         active = self.constraints.equal | (self.updated(point.beta) > 0)

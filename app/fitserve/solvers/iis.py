@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 import torch
 
-from fitserve.solvers.objective import Iterates, Objective, Point, gauged
+from fitserve.solvers.objective import Iterates, LogLinear, Point, gauged
 
 
-def iis(f: Objective, start: Point) -> Iterates:
+def iis(f: LogLinear, start: Point) -> Iterates:
     return gauged(f, _points(f, start))
 
 
-def _points(f: Objective, point: Point) -> Iterator[Point]:
+def _points(f: LogLinear, point: Point) -> Iterator[Point]:
     while point.value < torch.inf:
         yield point
         bound = f.scaling_bound(point)

@@ -7,12 +7,12 @@ import torch
 from fitserve.solvers.l1_quadratic import solve_l1_quadratic
 from fitserve.solvers.linalg import inverse_of
 from fitserve.solvers.line_search import backtrack, wolfe
-from fitserve.solvers.objective import Iterates, Objective, Point, gauged, steepest
+from fitserve.solvers.objective import Iterates, Objective, Point, Quadratic, gauged, steepest
 
 _WHOLE_PROBLEM = 300  # Up to this many parameters, a working set would save nothing.
 
 
-def analytic(f: Objective, start: Point) -> Iterates:
+def analytic(f: Quadratic, start: Point) -> Iterates:
     yield start, float("inf")
     yield f.at(f.least_squares(start)), 0.0
 

@@ -56,13 +56,25 @@ class Objective(Protocol):
     def gap(self, gradient: Tensor) -> float:
         """A bound on what is left to gain, where a decrement may be far too low; else 0."""
 
-    def batches(self, generator: torch.Generator) -> Iterator["Objective"]:
-        """Unbiased estimates from a few rows each, which together cover every row."""
+
+class SumOverRows(Objective, Protocol):
+    """What stochastic gradient descent needs as well."""
+
+    def batches(self, generator: torch.Generator) -> Iterator[Objective]:
+        """Gives unbiased estimates from a few rows each, which together cover every row."""
+
+
+class LogLinear(Objective, Protocol):
+    """What iterative scaling needs as well."""
 
     def scaling_bound(self, point: Point) -> ScalingBound: ...
 
+
+class Quadratic(Objective, Protocol):
+    """What the closed form needs as well."""
+
     def least_squares(self, point: Point) -> Tensor:
-        """The minimiser, for an objective that is quadratic."""
+        """Gives the minimiser."""
 
 
 # A solver yields each iterate with its squared Newton decrement g' H^-1 g, and ends if it can get no further.

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import torch
 
 from fitserve.solvers.line_search import improves
-from fitserve.solvers.objective import Iterates, Objective, Point, gauged, shrink
+from fitserve.solvers.objective import Iterates, Point, SumOverRows, gauged, shrink
 
 _MOMENTUM = 0.9
 
 
-def sgd(f: Objective, start: Point, seed: int) -> Iterates:
+def sgd(f: SumOverRows, start: Point, seed: int) -> Iterates:
     """One iteration is one pass over the rows."""
     return gauged(f, _epochs(f, start, torch.Generator().manual_seed(seed)))
 
 
-def _epochs(f: Objective, anchor: Point, generator: torch.Generator) -> Iterator[Point]:
+def _epochs(f: SumOverRows, anchor: Point, generator: torch.Generator) -> Iterator[Point]:
     rate, velocity = 0.05, torch.zeros_like(anchor.beta)
     while rate > 1e-12:
         yield anchor
