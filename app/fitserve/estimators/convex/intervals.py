@@ -1,26 +1,26 @@
 """Intervals around a prediction, as R's predict gives them."""
 
 import numpy as np
-import torch
 
 from fitserve.data.arrays import Array
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.convex.families import FamilyName
 from fitserve.estimators.convex.links import LINKS, LinkName
 
+_SIDES = np.array([-1.0, 1.0])
+
 
 def around_mean(link: LinkName, eta: Array, reach: Array) -> Array:
     """Wald's interval on the link scale, carried over to the mean's."""
-    ends = torch.from_numpy(eta[:, None] + reach[:, None] * np.array([-1, 1]))
-    ends = ends.clamp(min=0) if link in ("inverse", "sqrt") else ends
-    return LINKS[link].mu(ends).sort(1).values.numpy()
+    ends = LINKS[link].mu(np.maximum(eta[:, None] + reach[:, None] * _SIDES, LINKS[link].least_eta))
+    ends.sort(1)
+    return ends
 
 
 def around_normal(link: LinkName, eta: Array, reach: Array, noise_reach: float) -> Array:
-    tensor = torch.from_numpy(eta)
-    mu = LINKS[link].mu(tensor)
-    total = np.hypot(LINKS[link].slope(tensor, mu).numpy() * reach, noise_reach)
-    return mu.numpy()[:, None] + total[:, None] * np.array([-1, 1])
+    mu = LINKS[link].mu(eta)
+    total = np.hypot(LINKS[link].slope(eta, mu) * reach, noise_reach)
+    return mu[:, None] + total[:, None] * _SIDES
 
 
 def family_quantiles(family: FamilyName, mu: Array, dispersion: float, theta: float, level: float) -> Array:

@@ -5,48 +5,63 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
-from torch.special import log_ndtr, ndtr, ndtri
+from fitserve.estimators.convex.elementwise import (
+    Values,
+    exp,
+    expit,
+    expm1,
+    log,
+    log1p,
+    log_expit,
+    log_ndtr,
+    logit,
+    ndtr,
+    ndtri,
+    ones_like,
+    sqrt,
+    where,
+)
 
 LinkName = Literal["identity", "log", "logit", "probit", "cloglog", "inverse", "sqrt"]
 
 
 @dataclass(frozen=True)
 class Link:
-    eta: Callable[[Tensor], Tensor]  # g(mu)
-    mu: Callable[[Tensor], Tensor]  # The inverse of g.
-    slope: Callable[[Tensor, Tensor], Tensor]  # dmu/deta, from eta and mu.
+    eta: Callable[[Values], Values]  # g(mu)
+    mu: Callable[[Values], Values]  # The inverse of g.
+    slope: Callable[[Values, Values], Values]  # dmu/deta, from eta and mu.
     # log(mu), log(1 - mu) and log(slope), where going through mu would round a far tail to 0 or 1.
-    tails: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]] | None = None
+    tails: Callable[[Values], tuple[Values, Values, Values]] | None = None
+    symmetric: bool = False  # mu(-eta) is 1 - mu(eta).
+    least_eta: float = -math.inf
+    ratio_name: str | None = None  # What the exponential of a coefficient is called.
 
 
-def _logit_tails(eta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    event, other = logsigmoid(eta), logsigmoid(-eta)
+def _logit_tails(eta: Values) -> tuple[Values, Values, Values]:
+    event, other = log_expit(eta), log_expit(-eta)
     return event, other, event + other
 
 
-def _probit_tails(eta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return log_ndtr(eta), log_ndtr(-eta), -(eta.square() + math.log(2 * math.pi)) / 2
+def _probit_tails(eta: Values) -> tuple[Values, Values, Values]:
+    return log_ndtr(eta), log_ndtr(-eta), -(eta**2 + math.log(2 * math.pi)) / 2
 
 
-def _cloglog_tails(eta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    hazard = eta.clamp(max=600).exp()
-    return torch.where(eta < -40, eta, torch.log(-torch.expm1(-hazard))), -hazard, eta - hazard
+def _cloglog_tails(eta: Values) -> tuple[Values, Values, Values]:
+    hazard = exp(eta.clip(max=600))
+    return where(eta < -40, eta, log(-expm1(-hazard))), -hazard, eta - hazard
 
 
 LINKS: dict[LinkName, Link] = {
-    "identity": Link(lambda mu: mu, lambda eta: eta, lambda eta, mu: torch.ones_like(eta)),
-    "log": Link(torch.log, torch.exp, lambda eta, mu: mu),
-    "inverse": Link(torch.reciprocal, torch.reciprocal, lambda eta, mu: -mu.square()),
-    "sqrt": Link(torch.sqrt, torch.square, lambda eta, mu: 2 * eta),
-    "logit": Link(torch.logit, torch.sigmoid, lambda eta, mu: mu * torch.sigmoid(-eta), _logit_tails),
-    "probit": Link(ndtri, ndtr, lambda eta, mu: _probit_tails(eta)[2].exp(), _probit_tails),
+    "identity": Link(lambda mu: mu, lambda eta: eta, lambda eta, mu: ones_like(eta)),
+    "log": Link(log, exp, lambda eta, mu: mu, ratio_name="relativity"),
+    "inverse": Link(lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta, mu: -(mu**2), least_eta=0),
+    "sqrt": Link(sqrt, lambda eta: eta**2, lambda eta, mu: 2 * eta, least_eta=0),
+    "logit": Link(logit, expit, lambda eta, mu: mu * expit(-eta), _logit_tails, True, ratio_name="odds_ratio"),
+    "probit": Link(ndtri, ndtr, lambda eta, mu: exp(_probit_tails(eta)[2]), _probit_tails, True),
     "cloglog": Link(
-        lambda mu: torch.log(-torch.log1p(-mu)),
-        lambda eta: -torch.expm1(-eta.exp()),
-        lambda eta, mu: _cloglog_tails(eta)[2].exp(),
+        lambda mu: log(-log1p(-mu)),
+        lambda eta: -expm1(-exp(eta)),
+        lambda eta, mu: exp(_cloglog_tails(eta)[2]),
         _cloglog_tails,
     ),
 }

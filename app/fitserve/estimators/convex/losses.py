@@ -1,6 +1,5 @@
 """Half the unit deviance of each row, as a function of its linear predictors eta, which are (outputs, rows)."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,17 +7,19 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from fitserve.estimators.convex.families import Family, FamilyName, family_named
+from fitserve.estimators.convex.elementwise import scaled_exp
+from fitserve.estimators.convex.families import (
+    Family,
+    FamilyName,
+    PowerDeviance,
+    bernoulli_log_likelihood,
+    family_named,
+)
 from fitserve.estimators.convex.links import LINKS, Link, LinkName
 from fitserve.estimators.design.indexing import RowIndex
 
 # A row fitted this close to the edge of its range no longer holds any coefficient in place.
 _SETTLED = 1e-5
-
-
-def _exp(values: Tensor, factor: float = 1) -> Tensor:
-    """exp(factor * values). torch's exp2 takes a third of the time of its exp."""
-    return (values * (factor / math.log(2))).exp2_()
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ class ScalarLoss:
             return residual.square().mul_(0.5), residual[None]
         if self.link.tails is not None:
             return self._evaluate_in_tails(eta)
-        if self._log_power is not None:
-            return self._evaluate_power(eta, self._log_power)
+        if self._in_log_mean is not None:
+            losses, slope = self._in_log_mean.with_slope(y, self._of_target, eta)
+            return losses, slope[None]
         mu = self.link.mu(eta)
         if self._outside_domain(eta, mu):
             return torch.full_like(eta, torch.inf), eta[None]
@@ -83,8 +85,8 @@ class ScalarLoss:
         return self.family.half_deviance(y, mu), slope[None]
 
     def curvature(self, eta: Tensor) -> Curvature:
-        if self._log_power is not None:
-            return Curvature(_exp(eta, 2 - self._log_power))
+        if self._in_log_mean is not None:
+            return Curvature(scaled_exp(eta, 2 - self._in_log_mean.power))
         mu = self.link.mu(eta)
         if self.log_linear:
             return Curvature(self.link.slope(eta, mu))
@@ -127,33 +129,16 @@ class ScalarLoss:
         y = self.y
         if self.log_linear:
             values = torch.nn.functional.binary_cross_entropy_with_logits(eta, y, reduction="none")
-            return values + self._saturated, (eta.sigmoid() - y)[None]
+            return values + self._of_target, (eta.sigmoid() - y)[None]
         event, other, slope = self.link.tails(eta)
         derivative = (1 - y) * (slope - other).exp() - y * (slope - event).exp()
-        return self._saturated - y * event - (1 - y) * other, derivative[None]
-
-    def _evaluate_power(self, eta: Tensor, power: float) -> tuple[Tensor, Tensor]:
-        """Under the log link every power of the mean is one exponential, and the rest depends on y alone."""
-        y = self.y
-        if power == 1:
-            slope = _exp(eta) - y
-            return torch.addcmul(slope, y, self._logs - eta), slope[None]
-        if power == 2:
-            logs = self._logs - eta
-            excess = logs.expm1()
-            return excess - logs, -excess[None]
-        whole, part = _exp(eta, 2 - power), _exp(eta, 1 - power) * y
-        return self._saturated.add(whole, alpha=1 / (2 - power)).sub_(part, alpha=1 / (1 - power)), (whole - part)[None]
+        return self._of_target - y * event - (1 - y) * other, derivative[None]
 
     @cached_property
-    def _log_power(self) -> float | None:
-        """The power of the mean that the variance is, if the link is log."""
-        power = self.shape if self.family_name == "tweedie" else {"poisson": 1, "gamma": 2}.get(self.family_name)
-        return power if self.link_name == "log" and power else None
-
-    @cached_property
-    def _logs(self) -> Tensor:
-        return (self.y + (self.y == 0)).log_()
+    def _in_log_mean(self) -> PowerDeviance | None:
+        """The family's deviance, if it takes eta as it is."""
+        deviance = self.family.half_deviance
+        return deviance if self.link_name == "log" and isinstance(deviance, PowerDeviance) else None
 
     def _outside_domain(self, eta: Tensor, mu: Tensor) -> bool:
         if not self.family.positive_mean:
@@ -163,12 +148,12 @@ class ScalarLoss:
         return self.link_name != "log" and bool(eta.min() <= 0)
 
     @cached_property
-    def _saturated(self) -> Tensor:
+    def _of_target(self) -> Tensor:
         """The part of the loss that depends on y alone."""
         y = self.y
-        if (power := self._log_power) is not None:
-            return y ** (2 - power) / ((1 - power) * (2 - power))
-        return torch.xlogy(y, y) + torch.xlogy(1 - y, 1 - y) if y.frac().any() else y.new_zeros(())
+        if self._in_log_mean is not None:
+            return self._in_log_mean.of_target(y)
+        return bernoulli_log_likelihood(y, y) if y.frac().any() else y.new_zeros(())
 
 
 @dataclass(frozen=True)
@@ -187,7 +172,7 @@ class SoftmaxLoss:
     def evaluate(self, eta: Tensor) -> tuple[Tensor, Tensor]:
         logs = self._scores(eta).log_softmax(0)
         own = logs.gather(0, self.y[None])
-        return -own[0], _exp(logs).scatter_(0, self.y[None], own.expm1())[self.reference :]
+        return -own[0], scaled_exp(logs).scatter_(0, self.y[None], own.expm1())[self.reference :]
 
     def curvature(self, eta: Tensor) -> Curvature:
         shares = self.mean(eta)
@@ -202,7 +187,7 @@ class SoftmaxLoss:
         return Curvature(shares, shares)
 
     def probabilities(self, eta: Tensor) -> Tensor:
-        return _exp(self._scores(eta).log_softmax(0))
+        return scaled_exp(self._scores(eta).log_softmax(0))
 
     def mean(self, eta: Tensor) -> Tensor:
         return self.probabilities(eta)[self.reference :]
