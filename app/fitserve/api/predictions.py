@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from starlette.types import Send
 
-from fitserve.data.arrays import slices
+from fitserve.cores import pieces
 from fitserve.data.readers.upload import FORMATS, MEDIA_TYPES
 from fitserve.data.writers import TableFormat
 from fitserve.model.answers import Answers, threshold_class
@@ -98,10 +98,10 @@ async def _send_parts(parts: Iterator[bytes], headers: Headers, send: Send) -> N
 def _json_parts(prediction: Prediction) -> Iterator[bytes]:
     key, model, answers, warnings, options, kept = prediction
     target, rows = model.target, len(answers.outputs)
-    step = max(_WHOLE_REPLY_CELLS * rows // max(answers.outputs.size, 1), 1)
+    parts = pieces(rows, answers.outputs.nbytes / max(rows, 1), 8 * _WHOLE_REPLY_CELLS)
 
     def listed(values: Callable[[slice], list[Any]]) -> Iterator[bytes]:
-        for part in slices(rows, step):
+        for part in parts:
             yield (b"," if part.start else b"[") + _encode(values(part))[1:-1]
         yield b"]"
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitserve.data.arrays import Array, in_threads
+from fitserve.cores import in_threads
+from fitserve.data.arrays import Array
 from fitserve.data.dates import read_dates
 from fitserve.data.encoders.base import Useless
 from fitserve.data.encoders.category import learn_category

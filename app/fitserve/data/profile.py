@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from fitserve.data.arrays import in_threads
+from fitserve.cores import in_threads
 from fitserve.data.inference import Typed, infer
 from fitserve.data.table import Column, Table, in_one_piece
 from fitserve.errors import InvalidValue

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from fitserve.data.arrays import Array, first, in_threads
+from fitserve.cores import in_threads
+from fitserve.data.arrays import Array, first
 from fitserve.data.encoders.category import CategoryEncoder
 from fitserve.data.encoders.derived import DateEncoder, Derived, OrdinalEncoder, VectorEncoder
 from fitserve.data.encoders.image import ImageEncoder

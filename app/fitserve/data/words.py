@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from fitserve.data.arrays import Array, in_threads, slices
+from fitserve.cores import in_threads, pieces
+from fitserve.data.arrays import Array
 from fitserve.data.table import folded
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -56,16 +57,16 @@ def tokenise(texts: pa.Array) -> Tokens:
         return split.flatten().dictionary_encode(), split.offsets.to_numpy()
 
     size = texts.nbytes
-    parts = in_threads(cut, slices(len(texts), max(len(texts) * _BYTES_A_THREAD // (size + 1), 1)), size)
-    pieces = pa.chunked_array([each for each, _ in parts]).unify_dictionaries().chunks
-    piece_words = list(map(words_of, pieces[0].dictionary.to_pylist()))
+    parts = in_threads(cut, pieces(len(texts), size / len(texts), _BYTES_A_THREAD), size)
+    chunks = pa.chunked_array([each for each, _ in parts]).unify_dictionaries().chunks
+    piece_words = list(map(words_of, chunks[0].dictionary.to_pylist()))
     words = pa.array(list(chain.from_iterable(piece_words)), pa.large_string()).dictionary_encode()
     lengths = np.fromiter(map(len, piece_words), np.int32, len(piece_words))
     numbers, piece_starts = words.indices.to_numpy(), (lengths.cumsum() - lengths).astype(np.int32)
 
     def numbered(part: int) -> tuple[Array, Array]:
         """The words, and how many each row has."""
-        which, ends = pieces[part].indices.to_numpy(), parts[part][1]
+        which, ends = chunks[part].indices.to_numpy(), parts[part][1]
         counts, firsts = lengths.take(which), piece_starts.take(which)
         if len(which) and not counts.min() == counts.max() == 1:
             starts = np.append(0, counts.cumsum())

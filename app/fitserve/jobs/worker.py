@@ -12,9 +12,11 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
+import pyarrow as pa
 import torch
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
+from fitserve.cores import core_count
 from fitserve.errors import InvalidRequest, Unavailable
 from fitserve.jobs.database import open_database
 from fitserve.jobs.job import APPLICATION, APPLICATION_VERSION, CUDA, CUDA_QUEUE, QUEUE, RUNS, WORKFLOW, Order
@@ -39,6 +41,8 @@ _NEVER = 1e6
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
+        torch.set_num_threads(min(torch.get_num_threads(), core_count()))  # torch knows nothing of a container's quota.
+        pa.set_cpu_count(core_count())
         has_gpu = settings.device != "cpu" and torch.cuda.is_available()
         if settings.device == "cuda" and not has_gpu:
             raise InvalidRequest("--device is cuda, and torch finds no CUDA device.")

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.data.arrays import Array, in_threads, slices
+from fitserve.cores import in_threads, pieces
+from fitserve.data.arrays import Array
 from fitserve.data.target import Target, Task
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Predictor
@@ -23,6 +24,7 @@ _BY_TASK: dict[Task, tuple[str, ...]] = {
 HEADLINE = {task: names[0] for task, names in _BY_TASK.items()}
 _LOSSES = ("log_loss", "brier", "rmse", "mae", "deviance")
 _LEAST_PROBABILITY = 1e-15  # One certain mistake would otherwise make the log loss infinite.
+_WORKING_BYTES = 56  # A row's losses pass through about seven arrays.
 
 
 def default_loss(target: Target, by_deviance: bool) -> str:
@@ -130,8 +132,8 @@ def _means(losses: Callable[[slice], list[Array]], outputs: Array, weights: Arra
         with np.errstate(all="ignore"):
             return [each.sum() if weights is None else each @ weights[rows] for each in losses(rows)]
 
-    pieces = slices(len(outputs), min(2**15, 2**18 // outputs[0].size))
-    return np.sum(in_threads(sums, pieces, outputs.size), 0) / (len(outputs) if weights is None else weights.sum())
+    parts = pieces(len(outputs), outputs[0].nbytes + _WORKING_BYTES)
+    return np.sum(in_threads(sums, parts, outputs.size), 0) / (len(outputs) if weights is None else weights.sum())
 
 
 def _defined(value: Any) -> float | None:

@@ -21,8 +21,6 @@ from fitserve.model.rows import rows_that_count
 from fitserve.notices import Notice
 from fitserve.wording import counted, listed, quoted
 
-_CHUNK_ROWS, _CHUNK_OUTPUTS = 2**13, 2**18
-
 
 class Model(Struct, dict=True):
     schema: Schema
@@ -41,8 +39,8 @@ class Model(Struct, dict=True):
         if features.rows <= 1000 or self.predictor.slow:
             outputs = self.predictor.outputs(features)
         else:
-            step = min(_CHUNK_ROWS, _CHUNK_OUTPUTS // len(self.target.classes or [0]))
-            outputs = in_pieces(lambda rows: self.predictor.outputs(features.take(rows)), features.rows, step)
+            row_bytes = 8 * (32 + len(self.target.classes or ()))
+            outputs = in_pieces(lambda rows: self.predictor.outputs(features.take(rows)), features.rows, row_bytes)
         if self.target.generated is None and not math.isfinite(np.add.reduce(outputs, None)):
             row = first(~np.isfinite(outputs.reshape(features.rows, -1).sum(1)))
             raise InvalidValue(

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from fitserve.cores import BATCH_BYTES, pieces
 from fitserve.data.arrays import Array
 from fitserve.data.clean_json import CleanJson, save_matrix
 from fitserve.data.readers.body import Body, on_content
@@ -27,7 +28,6 @@ from fitserve.validation import validated
 from fitserve.wording import quoted
 
 NO_OPTIONS = PredictOptions()
-_CELLS_AT_A_TIME = 20_000_000
 
 
 class Prediction(NamedTuple):
@@ -113,10 +113,10 @@ async def predict_to_file(
 
 def _parts(model: Model, table: Table, options: PredictOptions, notices: list[Notice]) -> Iterator[pa.Table]:
     width = len(model.schema.means) + len(table.columns) + len(model.target.classes or ())
-    step = 10_000 if model.predictor.slow or model.schema.texts else max(_CELLS_AT_A_TIME // width, 1)
+    row_bytes = 2**14 if model.predictor.slow or model.schema.texts else 8 * width
     earlier: dict[tuple[str, str | None], int] = {}
-    for start in range(0, table.rows, step):
-        part, found = table.slice(start, step), list[Notice]()
+    for rows in pieces(table.rows, row_bytes, BATCH_BYTES):
+        part, found = table.slice(rows.start, rows.stop - rows.start), list[Notice]()
         with part.locating():
             features = model.encode(part, found)
             columns = as_columns(answers_of(model, features, model.outputs(features), options), model.target)

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any
 
 from torch import Tensor
 
 from fitserve.solvers.iis import iis
+from fitserve.solvers.names import SolverName
 from fitserve.solvers.newton import analytic, newton
 from fitserve.solvers.objective import Iterates, Objective, Point, steepest, total
 from fitserve.solvers.quasi_newton import bfgs, dfp, gd, lbfgs
 from fitserve.solvers.sgd import sgd
-
-SolverName = Literal["analytic", "newton", "bfgs", "dfp", "lbfgs", "gd", "sgd", "iis"]
 
 DEFAULT_MAX_ITER: dict[SolverName, int] = {
     "analytic": 1,
@@ -51,7 +50,8 @@ class Solution:
 
 
 def minimise(f: Objective, beta: Tensor, method: Method) -> Solution:
-    solvers: dict[SolverName, Callable[[Objective, Point], Iterates]] = {
+    # Three solvers need more than an Objective gives, and the caller names those only where it has more.
+    solvers: dict[SolverName, Callable[[Any, Point], Iterates]] = {
         "analytic": analytic,
         "newton": newton,
         "bfgs": bfgs,

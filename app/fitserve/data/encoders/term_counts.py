@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitserve.data.arrays import Array, in_threads, slices
+from fitserve.cores import in_threads, pieces
+from fitserve.data.arrays import Array
 
 Matrix = Any  # scipy's CSR.
 
@@ -17,7 +18,7 @@ def counts_of(ids: Array, starts: Array, width: int) -> Matrix:
         own = starts[rows.start : rows.stop + 1]
         return _counts_by_sorting(ids[own[0] : own[-1]], own, width)
 
-    parts = in_threads(of_part, slices(len(starts) - 1, max(len(starts) * 2**18 // (len(ids) + 1), 1)), len(ids))
+    parts = in_threads(of_part, pieces(len(starts) - 1, 8 * len(ids) / len(starts)), len(ids))
     if len(parts) == 1:
         return parts[0]
     return sparse.vstack([sparse.csr_matrix((0, width)), *parts], "csr")

@@ -6,8 +6,9 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
+from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.losses import ScalarLoss
-from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
+from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.design.qr import triangle_of
 from fitserve.solvers.linalg import triangle_inverse, unit_diagonal
@@ -53,7 +54,7 @@ def figures_of(
 def errors_affordable(f: LinearObjective, asked: bool | None) -> bool:
     if asked is not None:
         return asked and f.size <= MAX_ERRORS_ON_REQUEST
-    return f.size <= MAX_HESSIAN and (f.loss.outputs == 1 or f.design.rows * f.size**2 <= MAX_SOFTMAX_WORK)
+    return f.size <= strategy.MAX_HESSIAN and (f.loss.outputs == 1 or f.design.rows * f.size**2 <= MAX_SOFTMAX_WORK)
 
 
 def errors_from(problem: Problem, root: Tensor) -> Tensor:

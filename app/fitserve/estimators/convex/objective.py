@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fitserve.estimators.convex.losses import Curvature, Loss, SoftmaxLoss
 from fitserve.estimators.convex.preconditioners import across_classes, by_rows, kronecker, nearly_diagonal, positive
+from fitserve.estimators.convex.strategy import Shape, preconditioning, prefers_qr, repays_exactness
 from fitserve.estimators.design.indexing import RowIndex
 from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
@@ -18,9 +19,9 @@ from fitserve.estimators.design.qr import stacked_triangle, triangle_of
 from fitserve.solvers.linalg import InverseRoot, inverse_of, inverse_root
 from fitserve.solvers.objective import Point, Preconditioner, ScalingBound
 
-MAX_HESSIAN = 2000  # Parameters.
 _SCALING_GROUPS = 16
-_MOST_PASSES_A_HESSIAN = 8
+_MAX_UNREFINED_INFLATION = 1e5
+_MIN_BATCH_ROWS, _BATCH_ROWS, _MIN_BATCHES, _MAX_BATCHES = 16, 256, 8, 200
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,16 @@ class LinearObjective:
     def size(self) -> int:
         return self.design.width * self.loss.outputs if self.free is None else len(self.free)
 
+    @cached_property
+    def shape(self) -> Shape:
+        design, loss, penalties = self.design, self.loss, (self.ridge is not None, self.l1 is not None)
+        return Shape(
+            design.rows, design.width, loss.outputs, self.size, design.entries_per_row, *penalties, loss.quadratic
+        )
+
     @property
     def repays_exactness(self) -> bool:
-        """A row has few entries, and the sample few rows for each coefficient."""
-        design = self.design
-        return design.entries_per_row <= 50 and design.sample is not None and design.sample[1].rows < 1000 * self.size
+        return repays_exactness(self.shape)
 
     @property
     def flat_ridge(self) -> Tensor:
@@ -105,34 +111,28 @@ class LinearObjective:
 
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
         design = self.design
-        dear = design.width > design.rows or (not exact and self._passes_a_hessian > _MOST_PASSES_A_HESSIAN)
-        affordable = self.size <= MAX_HESSIAN and design.rows * self.size**2 < 2e9
-        if (
-            exact
-            and self._has_blind_directions
-            and design.rows**2 * design.width < 5e10
-            and design.rows * design.width < 5e7
-        ):
-            multiply = by_rows(design, self.loss.curvature(point.state), self._ridge)
-        elif design.width > MAX_HESSIAN or (dear and self.ridge is not None):
-            multiply = nearly_diagonal(design, self.loss.curvature(point.state), self._ridge)
-            if isinstance(self.loss, SoftmaxLoss) and not self.loss.reference and self.free is None:
-                multiply = across_classes(multiply, self._ridge.where(self._ridge > 0, design.moments))
-        elif self.loss.outputs <= 2 or (affordable and (exact or self.free is not None)):
-            return inverse_of(self.hessian(point, exact=exact))
-        else:
-            sample, curvature = self._sampled(point, exact)
-            multiply = kronecker(sample, curvature, self._missed(sample), self._ridge)
+        match preconditioning(self.shape, exact):
+            case "hessian":
+                return inverse_of(self.hessian(point, exact=exact))
+            case "by_rows":
+                multiply = by_rows(design, self.loss.curvature(point.state), self._ridge)
+            case "nearly_diagonal":
+                multiply = nearly_diagonal(design, self.loss.curvature(point.state), self._ridge)
+                if isinstance(self.loss, SoftmaxLoss) and not self.loss.reference and self.free is None:
+                    multiply = across_classes(multiply, self._ridge.where(self._ridge > 0, design.moments))
+            case "kronecker":
+                sample, curvature = self._sampled(point, exact)
+                multiply = kronecker(sample, curvature, self._missed(sample), self._ridge)
         return lambda vector: self.flat(multiply(self.matrix(vector)))
 
     def gap(self, gradient: Tensor) -> float:
-        if not self._has_blind_directions:
+        if not self.shape.has_blind_directions:
             return 0.0
         return float(gradient.square() @ self.flat_ridge.reciprocal().nan_to_num_(posinf=0)) / 2
 
     def batches(self, generator: torch.Generator) -> Iterator["LinearObjective"]:
         rows = self.design.rows
-        count = max(1, min(rows // 16, max(8, min(rows // 256, 200))))
+        count = max(1, min(rows // _MIN_BATCH_ROWS, max(_MIN_BATCHES, min(rows // _BATCH_ROWS, _MAX_BATCHES))))
         for batch in torch.randperm(rows, generator=generator).to(self.design.weights.device).tensor_split(count):
             part = self._take(batch)
             yield replace(part, design=replace(part.design, weights=part.design.weights * count))
@@ -153,7 +153,7 @@ class LinearObjective:
         if (root := self.inverse_root(point)) is not None:
             beta = point.beta - root.solve(point.gradient)
             # The normal equations square the condition number. A step on the true residuals wins the digits back.
-            return beta - root.solve(self.at(beta).gradient) if root.inflation > 1e5 else beta
+            return beta - root.solve(self.at(beta).gradient) if root.inflation > _MAX_UNREFINED_INFLATION else beta
         triangle = triangle_of(self.design, beside=self.loss.y - point.state[0])
         if self.ridge is not None:
             roots = self.ridge.sqrt()
@@ -163,7 +163,7 @@ class LinearObjective:
 
     def inverse_root(self, point: Point) -> InverseRoot | None:
         """Of the Hessian, unless that would lose digits that QR keeps, or QR costs nothing anyway."""
-        if self.design.rows * self.size**2 < 1e6:
+        if prefers_qr(self.shape):
             return None
         return self._constant_root if self.loss.quadratic else inverse_root(self.hessian(point))
 
@@ -172,20 +172,8 @@ class LinearObjective:
         return inverse_root(self.design.gram() + self._ridge.diag())
 
     @property
-    def _has_blind_directions(self) -> bool:
-        """No row sees them, and only the ridge holds them."""
-        return self.ridge is not None and self.design.width > self.design.rows
-
-    @property
     def _ridge(self) -> Tensor:
         return torch.zeros_like(self.design.moments) if self.ridge is None else self.ridge
-
-    @property
-    def _passes_a_hessian(self) -> float:
-        """Roughly what it costs to form and factorise one, in passes over the rows."""
-        design, entries = self.design, self.design.entries_per_row
-        share = design.sample[1].rows / design.rows if design.sample else 1
-        return entries / 50 * share + design.width**3 / (300 * design.rows * entries + 3e7)
 
     @cached_property
     def _shards(self) -> list[tuple[slice, Tensor, Loss]]:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from fitserve.data.levels import Label
 from fitserve.estimators.base import Estimator
-from fitserve.solvers.minimise import SolverName
+from fitserve.solvers.names import SolverName
 from fitserve.validation import Strict
 
 Strength = Annotated[float, Field(ge=0, le=1e100)]

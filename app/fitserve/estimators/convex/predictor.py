@@ -4,25 +4,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from msgspec import Struct
 from msgspec.structs import asdict
-from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from fitserve.data.arrays import Array, slices
+from fitserve.cores import pieces
+from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
 from fitserve.estimators.base import Predictor, softmax_rows
-from fitserve.estimators.convex.families import FamilyName, family_named
+from fitserve.estimators.convex.families import Distribution, FamilyName
 from fitserve.estimators.convex.inference import Figures
 from fitserve.estimators.convex.intervals import around_mean, around_normal, family_quantiles
 from fitserve.estimators.convex.links import LINKS, LinkName
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
-
-# Each class gets its own tail, so a tiny probability keeps its digits.
-_SYMMETRIC = {"logit": expit, "probit": ndtr}
-_RATIO_NAMES = {"log": "relativity", "logit": "odds_ratio"}
 
 
 class Response(Struct, dict=True):
@@ -38,9 +34,12 @@ class Response(Struct, dict=True):
         """From (rows, outputs)."""
         if self.family is None:
             return softmax_rows(self.by_class(eta))
-        if self.event is not None and self.link in _SYMMETRIC:
-            return _SYMMETRIC[self.link](self._signs * eta.T).T
-        mu = eta if self.link == "identity" else LINKS[self.link].mu(torch.from_numpy(eta)).numpy()
+        link = LINKS[self.link]
+        if self.event is not None and link.symmetric:
+            return link.mu(
+                self._signs * eta.T
+            ).T  # Each class gets its own tail, so a tiny probability keeps its digits.
+        mu = link.mu(eta)
         mu = mu.clip(0, 1) if self.family == "binomial" else mu
         return mu[:, 0] if self.event is None else (self._signs.T < 0) + mu * self._signs.T
 
@@ -79,7 +78,7 @@ class ConvexPredictor(Predictor, tag="convex"):
         if self.spread is None or family is None or dispersion is None:
             return super().intervals(features, kind, level)
         eta, quantile = self._eta(features)[:, 0], self._quantile((1 + level) / 2)
-        parts = map(features.take, slices(features.rows, 1024))
+        parts = map(features.take, pieces(features.rows, self.spread[0].nbytes))
         reach = quantile * np.concatenate([np.linalg.norm(self._root.apply(part), axis=1) for part in parts])
         if kind == "confidence":
             return around_mean(link, eta, reach)
@@ -105,18 +104,13 @@ class ConvexPredictor(Predictor, tag="convex"):
         return float(stdtrit(self.figures.df_residual, share) if self.figures.t_tests else ndtri(share))
 
     def unit_deviance(self, y: Array, outputs: Array) -> Array:
-        if self.response.family in (None, "gaussian"):
-            return super().unit_deviance(y, outputs)
-        family = family_named(self.response.family, self.response.shape)
-        observed, mu = torch.tensor(y), torch.from_numpy(outputs)
-        deviance = (2 * family.half_deviance(observed, mu)).where(family.support.holds(observed), torch.nan)
-        return deviance.where(observed != mu, 0).numpy()
+        return Distribution(self.response.family or "gaussian", self.response.shape).unit_deviance(y, outputs)
 
     def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
         estimates = self.linear.in_user_units()
         estimates[self.aliased] = np.nan
         fields = {"estimate": estimates} | self._tests(estimates)
-        if ratio := _RATIO_NAMES.get(self.response.link):
+        if ratio := LINKS[self.response.link].ratio_name:
             bounds = {ratio: "estimate", f"{ratio}_low": "ci_low", f"{ratio}_high": "ci_high"}
             with np.errstate(over="ignore"):
                 fields |= {name: np.exp(fields[source]) for name, source in bounds.items() if source in fields}

@@ -11,8 +11,9 @@ from torch import Tensor
 from fitserve.data.arrays import Array
 from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge
 from fitserve.estimators.base import Run, Training
+from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.losses import Loss, ScalarLoss
-from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
+from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.design.build import blocks_of, number_blocks
 from fitserve.estimators.design.dense import Ones
 from fitserve.estimators.design.matrix import Design
@@ -77,7 +78,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     if not len(columns):
         raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
     design = design.select(run.tensor(columns)).packed()
-    if contrasts and len(columns) <= MAX_HESSIAN:
+    if contrasts and len(columns) <= strategy.MAX_HESSIAN:
         order = run.tensor(np.searchsorted(columns, shown[np.isin(shown, columns)]))
         # Least squares is solved by QR, which resolves columns that the Hessian of any other loss cannot.
         dependent = dependent_columns(design, order, 1e-11 if loss.quadratic else 1e-7, may_sample=not loss.quadratic)
@@ -125,7 +126,7 @@ def _scaled_design(structure: Structure, data: Training, run: Run) -> tuple[Desi
 def _start_from_data(f: LinearObjective, data: Training) -> tuple[LinearObjective, Tensor]:
     """When the null model lies outside the link's domain: least squares on the link of the targets, as R starts."""
     loss, design = f.loss, f.design
-    if isinstance(loss, ScalarLoss) and design.width <= MAX_HESSIAN:
+    if isinstance(loss, ScalarLoss) and design.width <= strategy.MAX_HESSIAN:
         mean = design.weights @ loss.y
         mean = mean if loss.family.positive_mean else design.weights @ loss.y.abs()
         for guess in ((loss.y + mean) / 2, mean.expand_as(loss.y)):

@@ -91,7 +91,7 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     if choice is not None and choice.eta is not None:
         held_out = choice.rows, response.outputs(choice.eta.T.cpu().numpy())
     eta = solution.point.state.T.cpu().numpy()
-    outputs = in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2**17 // eta.shape[1])
+    outputs = in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2 * eta[0].nbytes)
     return Fitted(
         predictor, options.model_copy(update=resolved | resolved_method), report, (slice(None), outputs), held_out
     )

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from fitserve.estimators.base import Run, Training
+from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
-from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective, information
+from fitserve.estimators.convex.objective import LinearObjective, information
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.terms import Terms
@@ -36,7 +37,7 @@ def pure_levels(terms: Terms, loss: Loss, data: Training, run: Run) -> list[int]
 
 def runaway_directions(f: LinearObjective, point: Point) -> Tensor | None:
     """(parameters, directions): moves of the coefficients that only rows already fitted perfectly would notice."""
-    if f.size > MAX_HESSIAN or (curvature := f.loss.unsettled(point.state)) is None:
+    if f.size > strategy.MAX_HESSIAN or (curvature := f.loss.unsettled(point.state)) is None:
         return None
     if f.design.sample is not None:  # If a sample of the other rows holds every coefficient, all of them do.
         rows, sample = f.design.sample

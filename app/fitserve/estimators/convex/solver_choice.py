@@ -2,40 +2,28 @@
 
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Run
-from fitserve.estimators.convex.objective import MAX_HESSIAN, LinearObjective
+from fitserve.estimators.convex import strategy
+from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
-from fitserve.solvers.minimise import DEFAULT_MAX_ITER, Method, SolverName
+from fitserve.estimators.convex.strategy import quickest_solver
+from fitserve.solvers.minimise import DEFAULT_MAX_ITER, Method
+from fitserve.solvers.names import SolverName
 
 MAX_NAMED_HESSIAN = 10_000
-_SMALL_HESSIAN_WORK = 3e6  # Below this, a Hessian costs about as much as the calls around it.
 
 
 def method_for(f: LinearObjective, options: ConvexOptions, run: Run) -> Method:
-    solver = _quickest(f, bool(options.constraints)) if options.solver == "auto" else options.solver
+    solver = quickest_solver(f.shape, bool(options.constraints)) if options.solver == "auto" else options.solver
     if reason := _objection(solver, f, bool(options.constraints)):
         raise InvalidRequest(f'The solver {solver} {reason}; use "auto" or another solver.')
     # Digits beyond these cost many passes, and a penalised estimate is not read to eight places.
-    loose = solver in ("sgd", "iis") or (f.size > MAX_HESSIAN and solver != "newton" and f.ridge is not None)
+    loose = solver in ("sgd", "iis") or (f.size > strategy.MAX_HESSIAN and solver != "newton" and f.ridge is not None)
     tol = options.tol or (1e-5 if loose else 1e-8)
 
     def on_step(step: int, value: float) -> None:
         run.progress({"iteration": step, "objective": value})
 
     return Method(solver, tol, options.max_iter or DEFAULT_MAX_ITER[solver], run.seed, on_step)
-
-
-def _quickest(f: LinearObjective, constrained: bool) -> SolverName:
-    design, outputs = f.design, f.loss.outputs
-    if f.l1 is not None:  # Newton's method works on the few coefficients in use, if there can only be few.
-        return "newton" if outputs * min(design.width, design.rows) <= MAX_HESSIAN else "lbfgs"
-    if f.size > MAX_HESSIAN:
-        return "lbfgs"
-    if constrained:
-        return "newton"
-    if f.loss.quadratic:
-        return "analytic"
-    work = (design.rows * design.entries_per_row**2 + 1e5) * outputs * (outputs + 1) / 2
-    return "newton" if work <= _SMALL_HESSIAN_WORK else "lbfgs"
 
 
 def _objection(solver: SolverName, f: LinearObjective, constrained: bool) -> str | None:

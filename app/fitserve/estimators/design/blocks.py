@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from fitserve.data.arrays import slices
+from fitserve.cores import pieces
 from fitserve.estimators.design.codes import Bundle, Codes, crossed
 from fitserve.estimators.design.dense import Dense, Ones
 from fitserve.estimators.design.sparse import Sparse
+from fitserve.estimators.design.strategy import may_bundle
 
 Block = Ones | Dense | Codes | Bundle | Sparse
-
-_CHUNK_CELLS = 2**18  # A piece this size stays in the processor's cache.
+_MIN_ROWS_A_PRODUCT = 1024
 
 
 def cross(left: Block, right: Block, weights: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ def cross(left: Block, right: Block, weights: Tensor) -> Tensor:
     if isinstance(left, Ones) or _cost(right, left) < _cost(left, right):
         return cross(right, left, weights).T
     result = weights.new_zeros(left.width, right.width)
-    for rows in chunks(len(weights), right.width, max(left.width, 1024)):
+    for rows in pieces(len(weights), 8 * right.width, at_least=max(left.width, _MIN_ROWS_A_PRODUCT)):
         result += left.take(rows).transposed_times(right.take(rows).dense() * weights[rows])
     return result
 
@@ -39,17 +39,13 @@ def _cost(kept: Block, densified: Block) -> float:
     return densified.width * (1 + kept.entries_per_row / (10 if isinstance(kept, Dense) else 1))
 
 
-def chunks(rows: int, width: int, at_least: int) -> list[slice]:
-    return slices(rows, max(_CHUNK_CELLS // max(width, 1), at_least))
-
-
 def bundled(blocks: Sequence[Block], rows: int) -> tuple[Block, ...]:
     """Joins neighbouring category columns while their table of combinations stays small."""
     result: list[Block] = []
     for block in blocks:
         before = _plain_codes(result[-1]) if result else ()
         parts = before + _plain_codes(block)
-        if 0 < len(before) < len(parts) and math.prod(part.width + 1 for part in parts) <= min(rows / 8, 2**16):
+        if 0 < len(before) < len(parts) and may_bundle(rows, math.prod(part.width + 1 for part in parts)):
             result[-1] = Bundle.of(parts)
         else:
             result.append(block)

@@ -5,7 +5,8 @@ from itertools import groupby
 import numpy as np
 from scipy import sparse
 
-from fitserve.data.arrays import Array, in_threads, slices
+from fitserve.cores import BATCH_BYTES, in_threads, pieces
+from fitserve.data.arrays import Array
 from fitserve.data.features import Features
 from fitserve.estimators.base import Run
 from fitserve.estimators.design.blocks import Block
@@ -56,5 +57,5 @@ def _without_zeros(numbers: Array, means: Array) -> sparse.csr_matrix:
         columns, rows = np.divmod(at, numbers.shape[1])
         return sparse.csr_matrix((numbers[own].take(at) + means[own][columns], (columns, rows)), numbers[own].shape)
 
-    parts = in_threads(entries, slices(len(means), max(2**22 // numbers.shape[1], 1)), numbers.size)
+    parts = in_threads(entries, pieces(len(means), numbers[0].nbytes, BATCH_BYTES // 4), numbers.size)
     return sparse.vstack(parts, "csr").T.tocsr()

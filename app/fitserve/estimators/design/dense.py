@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fitserve.cores import BATCH_BYTES, pieces
 from fitserve.estimators.design.indexing import Elementwise, RowIndex
 from fitserve.estimators.design.lanes import product
 
@@ -62,9 +63,9 @@ class Dense:
         return Dense(function(self.values))
 
     def _pieces(self, per_row: Tensor, at_least: int) -> list[tuple[Tensor, Tensor]]:
-        """Of a size to stay in the processor's cache."""
-        step = max((2**26 if per_row.is_cuda else 2**19) // max(self.width, 1), at_least)
-        return list(zip(self.values.split(step, 1), per_row.split(step, -1), strict=True))
+        """Cuts the rows into pieces that stay in the cache. A product reads only half of its piece at a time."""
+        parts = pieces(per_row.shape[-1], 4 * self.width, BATCH_BYTES if per_row.is_cuda else None, at_least)
+        return [(self.values[:, rows], per_row[..., rows]) for rows in parts or [slice(None)]]
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,25 @@ A thin product, a scatter or a sparse product uses one core in any library, so t
 """
 
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fitserve.cores import in_threads
+from fitserve.estimators.design import strategy
+
 Item = TypeVar("Item")
 
 _MOST_LANES = 32
-_LEAST_SHARED_CELLS = 2**17
 _MOST_HOLDING_THE_GIL = 500  # numpy keeps it for a result this small, however long the sums.
+_lane = threading.local()
 
 
 def lane_count() -> int:
@@ -32,20 +36,24 @@ def combined(
     lanes = min(lane_count(), len(items))
     if lanes == 1:
         return reduce(combine, map(work, items))
-    pool = _pool(torch.get_num_threads())
-    shares = [pool.submit(reduce, combine, map(work, items[lane::lanes])) for lane in range(lanes)]
-    return reduce(combine, [share.result() for share in shares])
+    threads = torch.get_num_threads()
+
+    def of_lane(lane: int) -> Tensor:
+        _keep_to_one_core(threads)
+        return reduce(combine, map(work, items[lane::lanes]))
+
+    return reduce(combine, in_threads(of_lane, range(lanes)))
 
 
 @contextmanager
 def cores_for(cells: int) -> Iterator[None]:
-    """One for a small table: each call would wait for the others, and on a busy machine for milliseconds."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(usual if cells > _LEAST_SHARED_CELLS else 1)
+    """Keeps the fit of a small table on one core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if cells > strategy.MAX_CELLS_ON_ONE_CORE else 1)
     try:
         yield
     finally:
-        torch.set_num_threads(usual)
+        torch.set_num_threads(before)
 
 
 def product(left: Any, right: Tensor) -> Tensor:
@@ -56,12 +64,11 @@ def product(left: Any, right: Tensor) -> Tensor:
         return torch.from_numpy((left.numpy() if isinstance(left, Tensor) else left) @ right.numpy())
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    def use_one_core() -> None:
+def _keep_to_one_core(default: int) -> None:
+    """Tells torch, once for each thread of the pool, to start no threads of its own there."""
+    if not hasattr(_lane, "is_set_up"):
+        _lane.is_set_up = True
         torch.get_num_threads()  # A thread's first call sets it up, which would undo the next line.
         torch.set_num_threads(1)
         with ThreadPoolExecutor(1) as other:  # That also became the default for threads yet to start.
-            other.submit(torch.set_num_threads, threads)
-
-    return ThreadPoolExecutor(min(threads, _MOST_LANES), "lane", use_one_core)
+            other.submit(torch.set_num_threads, default)

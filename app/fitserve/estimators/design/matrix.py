@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import pairwise, starmap
 from operator import iadd
 
 import torch
 from torch import Tensor
 
-from fitserve.data.arrays import slices
-from fitserve.estimators.design.blocks import Block, bundled, chunks, cross
+from fitserve.cores import pieces
+from fitserve.estimators.design import strategy
+from fitserve.estimators.design.blocks import Block, bundled, cross
 from fitserve.estimators.design.codes import Bundle, Codes
 from fitserve.estimators.design.dense import Dense
 from fitserve.estimators.design.indexing import Elementwise, RowIndex, selected
 from fitserve.estimators.design.lanes import combined, lane_count
-
-_SMALL_CELLS = 2**17
-_SHARD_CELLS = 2**17  # Some eight arrays of this size stay in the processor's cache.
-_LEAST_LANE_WORK = 2**18
-_LEADING_FACTORS = 32
+from fitserve.estimators.design.low_rank import leading_factors_of
 
 Shard = tuple[slice, "Design"]
 
@@ -56,19 +54,15 @@ class Design:
         return sum(block.entries_per_row for block in self.blocks)
 
     def shards(self, outputs: int = 1, table: int = 0) -> list[Shard]:
-        """Views of the rows: some for each core, and small enough for its cache.
-
-        Each also works through a table of every column, or of the size given, so a wide design gets few.
-        """
-        entries = self.rows * self.entries_per_row
-        if not self.splits or self.weights.is_cuda or entries * outputs < 2 * _LEAST_LANE_WORK:
+        """Gives views of the rows to work on apart. `table` is the size of a result, if that exceeds the columns."""
+        if not self.splits or self.weights.is_cuda:
             return [(slice(None), self)]
-        table = max(table, sum((block.joint if isinstance(block, Bundle) else block).width for block in self.blocks))
-        lanes = max(int(min(lane_count(), entries / (2 * table), entries * outputs / _LEAST_LANE_WORK)), 1)
-        cells = self.rows * (outputs + min(len(self.dense_columns) / 8, 8))
-        count = lanes * max(int(min(cells / _SHARD_CELLS, entries / (32 * table)) / lanes), 1)
+        dense, table = self._dense_width, max(table, self._table_width)
+        count = strategy.shard_count(self.rows, self.entries_per_row, dense, outputs, table, lane_count())
+        if count == 1:
+            return [(slice(None), self)]
         if count not in self._shards:
-            parts = slices(self.rows, -(-self.rows // count))
+            parts = starmap(slice, pairwise(self.rows * index // count for index in range(count + 1)))
             self._shards[count] = [(rows, replace(self.take(rows), splits=False)) for rows in parts]
         return self._shards[count]
 
@@ -130,7 +124,7 @@ class Design:
         return torch.cat([block.dense() for block in self.blocks]) / self.scales[:, None]
 
     def chunks(self, at_least: int = 256) -> list[slice]:
-        return chunks(self.rows, self.width, at_least)
+        return pieces(self.rows, 8 * self.width, at_least=at_least)
 
     def take(self, rows: RowIndex) -> "Design":
         """The weights are not scaled up again."""
@@ -153,16 +147,15 @@ class Design:
         return replace(self, blocks=tuple(block.map(function) for block in self.blocks))
 
     def packed(self) -> "Design":
-        """In the fewest blocks. On a small table the number of calls is the cost, so there it is one."""
-        if self.rows * self.width > _SMALL_CELLS or len(self.blocks) < 2:
+        """Gives the same design in the fewest blocks."""
+        if not strategy.packs_densely(self.rows, self.width) or len(self.blocks) < 2:
             return replace(self, blocks=bundled(self.blocks, self.rows))
         return replace(self, blocks=(Dense(torch.cat([block.dense() for block in self.blocks])),))
 
     @cached_property
     def sample(self) -> tuple[Tensor, "Design"] | None:
-        """Enough rows to estimate the Gram matrix within a tenth or so, if that is far from all of them."""
-        size = max(min(200 * self.width, 50 * self.width + 30_000), 15_000)
-        if self.rows < 3 * size:
+        """Some rows that stand in for all in a Gram matrix, and their design. A small design has no sample."""
+        if (size := strategy.sample_rows(self.rows, self.width)) is None:
             return None
         stride = self.rows // size
         jitter = torch.randint(stride, (size,), generator=torch.Generator().manual_seed(0))
@@ -182,17 +175,15 @@ class Design:
 
     @cached_property
     def leading_factors(self) -> tuple[Tensor, float]:
-        """F and r such that F F' + r diag(moments) is near the dense columns' Gram matrix; by subspace iteration."""
-        if not len(columns := self.dense_columns):
-            return self.weights.new_zeros(0, 1), 1.0
-        part = (self.sample[1] if self.sample else self).select(columns)
-        sizes = part.moments.sqrt()
-        part, count = part.rescaled(sizes), min(_LEADING_FACTORS, len(columns))
-        probes = torch.randn(len(columns), count, generator=torch.Generator().manual_seed(0)).to(sizes)
-        basis = torch.linalg.qr(part.transposed_times(part.times(probes) * part.weights)).Q
-        values, rotation = torch.linalg.eigh(Dense(part.times(basis)).gram(part.weights))
-        rest = max(float(values[0]), 1e-8)
-        return basis @ rotation * (values - rest).clamp(min=0).sqrt() * sizes[:, None], rest
+        return leading_factors_of(self)
+
+    @cached_property
+    def _dense_width(self) -> int:
+        return sum(block.width for block in self.blocks if isinstance(block, Dense))
+
+    @cached_property
+    def _table_width(self) -> int:
+        return sum((block.joint if isinstance(block, Bundle) else block).width for block in self.blocks)
 
     @cached_property
     def _widths(self) -> list[int]:

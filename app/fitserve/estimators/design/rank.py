@@ -5,11 +5,11 @@ from torch import Tensor
 
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.qr import triangle_of
+from fitserve.estimators.design.strategy import can_afford_qr
 from fitserve.solvers.linalg import unit_diagonal
 
 # Shares of a column's length that must be its own for the Gram matrix to say so, and below which it cannot tell.
 _CLEARLY_OWN = 3e-5
-_MOST_QR_WORK = 3e11
 
 
 def dependent_columns(design: Design, order: Tensor, tolerance: float, *, may_sample: bool) -> Tensor:
@@ -21,7 +21,7 @@ def dependent_columns(design: Design, order: Tensor, tolerance: float, *, may_sa
         return dependent
     gram, scales = unit_diagonal(design.gram())
     dependent[order] = _by_elimination(gram[order][:, order])
-    if design.rows * design.width**2 > _MOST_QR_WORK or _confirmed(design, gram, scales, dependent, tolerance):
+    if not can_afford_qr(design.rows, design.width) or _confirmed(design, gram, scales, dependent, tolerance):
         return dependent
     dependent[order] = _by_projection((triangle_of(design) * scales)[:, order], tolerance)
     return dependent
