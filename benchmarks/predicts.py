@@ -6,6 +6,8 @@ from functools import partial
 
 import httpx
 import numpy as np
+import orjson
+import pyarrow as pa
 from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 
@@ -64,6 +66,38 @@ def throughput(name, rows):
             yield under_load(Row(name, "FastAPI + onnxruntime"), running, peer, (PREDICT, "/predict"), body)
 
 
+def untidy_throughput(name):
+    """Requests as real traffic has them, each beside a clean one to the same server."""
+    with service() as running:
+        table = served_table(running)
+        days = np.datetime64("2023-01-01T00:00") + np.arange(table.num_rows) * 7919 % 20_000 * 60
+        dated = table.append_column("when", pa.array(days.astype(str)))
+        running.fit("dated", dataset=running.upload(dated)[0], target="y", estimator={"kind": "logistic", "l2": 0})
+        rows = table.drop_columns("y").slice(0, 1000).to_pylist()
+        number, category = table.column_names[0], table.column_names[6]
+        odd = [row | {number: None, category: "new"} for row in rows]
+        requests = {
+            "a null and an unseen level": (PREDICT, {"rows": odd[:1]}),
+            "the same in each of 1,000 rows": (PREDICT, {"rows": odd}),
+            "a date": (PREDICT.replace("served", "dated"), {"rows": [rows[0] | {"when": "2024-03-01T10:30:00Z"}]}),
+            "threshold": (PREDICT, {"rows": rows[:1], "threshold": 0.3}),
+            "top_k in the query": (f"{PREDICT}?top_k=2", {"rows": rows[:1]}),
+            "entropy": (PREDICT, {"rows": rows[:1], "entropy": True}),
+            "keep": (PREDICT, {"rows": [rows[0] | {"id": 7}], "keep": ["id"]}),
+            "interval": (PREDICT, {"rows": rows[:1], "interval": "confidence"}),
+        }
+        for what, (path, body) in requests.items():
+            sides = (path, body), (PREDICT, {"rows": rows[: len(body["rows"])]})
+            rounds = [
+                [
+                    wrk(running.http.base_url.join(at), orjson.dumps(sent), running.folder, seconds=1)[0]
+                    for at, sent in sides
+                ]
+                for _ in range(3)
+            ]
+            yield Row(f"{name}, {what}", "fitserve, on clean rows").rated("JSON", *np.max(rounds, 0))
+
+
 def network_throughput(name):
     port, row = free_port(), Row(name, "FastAPI + torch", "an ensemble of four, against one untrained network")
     with service() as running, listening(uvicorn("torch_app", port), port, "/docs") as peer:
@@ -106,6 +140,7 @@ def beside_a_fit(name):
 ROWS = {
     "load: predict 1 row": partial(throughput, rows=1),
     "load: predict 1,000 rows": partial(throughput, rows=1000),
+    "load: predict untidy rows": untidy_throughput,
     "load: predict 1 row, mlp": network_throughput,
     "load: predict 1 row beside 200,000-row requests": beside_large_requests,
     "load: predict 1 row beside a fit": beside_a_fit,

@@ -16,7 +16,7 @@ from fitserve.cli import app
 from fitserve.jobs import runner
 from fitserve.store import model_files
 
-train_best, write_version = runner.train_best, model_files.write_version
+train, write_version = runner.train, model_files.write_version
 notes = Path(os.environ["FITSERVE_MODELS"]).parent / "faults"
 
 
@@ -38,9 +38,9 @@ def faulty(table, spec, run):
     if spec.seed == 102:
         time.sleep(1000)
     model_files.write_version = die_in_mid_write if (spec.seed, times) == (103, 1) else write_version
-    return train_best(table, spec, run)
+    return train(table, spec, run)
 
 
-runner.train_best = faulty
+runner.train = faulty
 torch.cuda.is_available = lambda: "--device=cuda" in sys.argv
 app(["worker", *sys.argv[1:]])

@@ -14,12 +14,15 @@ from fitserve.data.readers.json import read_json
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.upload import Upload, read_file
 from fitserve.data.table import Table
-from fitserve.estimators.base import Run
-from fitserve.evaluation.selection import train_best
+from fitserve.estimators.run import Run
+from fitserve.evaluation.evaluate import evaluate
+from fitserve.evaluation.spec import EvaluationSpec
+from fitserve.model.explaining import ExplainOptions, explain_rows
 from fitserve.model.model import Model
-from fitserve.model.spec import FitSpec
 from fitserve.model.version import Version
 from fitserve.settings import Settings
+from fitserve.training.spec import FitSpec
+from fitserve.training.train import train
 from fitserve.validation import validated
 
 LIMITS = Limits.of(Settings())
@@ -72,12 +75,30 @@ class Fit:
     def score(self, data):
         return self.model.score(table_of(data), [])[1]
 
+    def explain(self, data, **options):
+        return explain_rows(self.model, table_of(data), ExplainOptions(**options), [])
+
+    def notices_for(self, data):
+        self.predict(data, notices := [])
+        return notices
+
 
 def fit(data, kind="auto", on="cpu", **fields):
     """Whatever is no field of the fit is an option of the estimator."""
     options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
     spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
-    return Fit(*train_best(table_of(data), spec, Run(torch.device(on), spec.seed)))
+    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed)))
+
+
+def evaluated(columns, method, **fields):
+    spec = validated(EvaluationSpec, {"target": "y", "method": method} | fields)
+    return evaluate(table_of(columns), spec, Run(torch.device("cpu")))
+
+
+def noise(rows, width, seed=0):
+    """A coin's tosses, beside columns that say nothing of them."""
+    rng = np.random.default_rng(seed)
+    return {f"x{index}": rng.normal(size=rows) for index in range(width)} | {"y": rng.integers(2, size=rows)}
 
 
 def sample(rows=300, seed=0):

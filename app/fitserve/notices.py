@@ -9,13 +9,17 @@ NoticeCode = Literal[
     "column_ignored",
     "column_renamed",
     "diverged",
+    "duplicate_rows",
     "few_rows_a_level",
     "no_known_words",
     "no_standard_errors",
     "not_converged",
+    "out_of_range",
     "penalty_chosen",
     "positive_assumed",
+    "row_counter",
     "rows_dropped",
+    "rows_in_time_order",
     "rows_skipped",
     "schema_changed",
     "separation",
@@ -27,6 +31,8 @@ NoticeCode = Literal[
     "unseen_class",
     "values_binned",
     "values_filled",
+    "vocabulary_cut",
+    "warnings_cut",
 ]
 
 

@@ -68,8 +68,8 @@ def test_an_export_imports_elsewhere_and_a_bad_one_is_refused(server, name):
     archive, path = server.http.get(f"/v1/models/{name}/export").content, f"/v1/models/{name[:50]}-copy"
     for bad in (
         archive[:-30],
-        archive.replace(b'"mean"', b'"maen"'),
-        repacked(archive, lambda model: model["predictor"].update(form="os.system")),
+        archive.replace(b'"means"', b'"maens"'),
+        repacked(archive, lambda model: model["members"][0]["predictor"].update(form="os.system")),
         repacked(archive, lambda model: model["schema"]["encoders"].clear()),
     ):
         problem(server.http.post(f"{path}/import", content=bad), 422, "unreadable_data")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fitserve.errors import InvalidRequest, InvalidTarget, InvalidValue, MissingColumn
-from fitting import encoded, fit, labelled, measured, subset, table_of
+from fitting import fit, labelled, measured
 
 WOOD = {"wood": ["ash", "ash", "ash", "oak"], "x": [1, 2, 3, 2], "y": [1, 2, 3, 10]}
 
@@ -99,16 +99,3 @@ def test_an_error_names_the_row_as_sent_though_others_were_dropped():
 def test_a_target_that_does_not_suit_the_kind(y, kind):
     with pytest.raises(InvalidTarget):
         fit({"x": [1, 2, 4], "y": y}, kind)
-
-
-def test_clean_json_gives_what_the_general_reader_does():
-    columns = measured() | {"flag": [True, False] * 150, "years": np.linspace(0.5, 2, 300)}
-    model = fit(columns, "glm", family="poisson", exposure="years").model
-    some = subset(columns, range(5))
-    expected = model.predict(table_of(some), [])
-    rows = [dict(zip(some, cells, strict=True)) for cells in zip(*some.values(), strict=True)]
-    for body in ({"columns": some}, {"rows": rows}):
-        matrix = model.clean_json.decoder.matrix(encoded(body))
-        np.testing.assert_allclose(model.outputs(model.clean_json.features(matrix)), expected, rtol=1e-14)
-    for change in ({"a": None}, {"group": "east"}, {"a": 1e200}, {"b": "1"}):
-        assert model.clean_json.decoder.matrix(encoded({"rows": [rows[0] | change]})) is None

@@ -15,9 +15,7 @@ from numpy.testing import assert_allclose
 from openpyxl import Workbook
 from pyarrow import feather
 
-from fitserve.data.dates import read_dates
 from fitserve.data.inference import infer
-from fitserve.data.levels import distinct
 from fitserve.errors import InvalidValue, UnreadableData
 from fitting import fit, table_of
 from serving import CSV, PENGUINS, problem
@@ -117,11 +115,8 @@ def test_amounts_in_any_style_are_the_numbers_they_were(cents, marks, style):
 def test_dates_in_any_spelling_are_the_days_they_were(dates, spelling):
     dates = [datetime.date(2045, 3, 25), *dates]
     column = table_of({"day": [date.strftime(spelling) for date in dates]}).columns["day"]
-    reading = read_dates(distinct(column))
     assert infer(column).type == "date"
-    assert reading.rows("day", reading.settle("day")).tolist() == [
-        (date - datetime.date(1970, 1, 1)).days for date in dates
-    ]
+    assert infer(column).days().tolist() == [(date - datetime.date(1970, 1, 1)).days for date in dates]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Tables as other libraries write them, and large ones, which are read in parts."""
 
+import base64
 import datetime
 import io
 import json
@@ -12,13 +13,14 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 
 from fitserve.client.payloads import JSON, payload_of
 from fitserve.data.readers.arrow import read_parquet
 from fitserve.data.readers.json import read_json, read_json_lines
 from fitserve.data.readers.json_cells import from_rows
 from fitserve.errors import InvalidValue, TooLarge, UnreadableData
-from fitting import LIMITS, fit, table_of
+from fitting import LIMITS, fit, stripes, table_of
 
 WORDS = ["a", None, "b"]
 
@@ -123,3 +125,21 @@ def test_the_client_does_not_let_arrow_merge_mixed_types(pair):
 def test_a_header_typed_as_words_names_the_same_columns():
     model = fit({"bill_length": [1, 2, None, 4], "y": [2, 4, 5, 8]}, "linear")
     assert model.predict("Bill Length,other\n9,0\n") == model.predict({"bill_length": [9]})
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("s"), pa.timestamp("ns", "Asia/Tokyo"), pa.date32()], ids=str)
+def test_typed_dates_give_the_model_that_their_text_does(kind):
+    days = pa.array([*range(19_000, 19_060), None], pa.int32()).cast(pa.date32()).cast(pa.timestamp("s")).cast(kind)
+    typed = pa.table({"day": days, "y": np.sin(np.arange(61))})
+    spelt = {"day": days.cast(pa.string()).to_pylist(), "y": typed["y"].to_numpy()}
+    table = table_of(parquet(typed), "parquet")
+    assert pa.types.is_temporal(table.columns["day"].cells.type)
+    assert fit(table, "linear").terms() == pytest.approx(fit(spelt, "linear").terms())
+
+
+def test_pictures_as_bytes_give_the_model_that_base64_does():
+    columns = stripes()
+    table = table_of(parquet(pa.table(columns | {"image": list(map(base64.b64decode, columns["image"]))})), "parquet")
+    assert table.columns["image"].cells.type == pa.large_binary()
+    models = [fit(each, "cnn", architecture="lenet", epochs=1) for each in (table, columns)]
+    assert_array_equal(models[0].predict(columns), models[1].predict(table))

@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from fitserve.data.encoders.text import learn_text
+from fitserve.data.features import Cells
 from fitserve.data.inference import infer
+from fitserve.data.tally import Tally
 from fitserve.data.types import ColumnType
 from fitserve.data.words import tokenise, words_of
-from fitting import fit, reviews, table_of
+from fitserve.preparation.text import learn_text
+from fitting import fit, reversals, reviews, table_of
 
 
 @pytest.mark.parametrize(
@@ -42,12 +44,13 @@ def test_tokenising_a_column_is_tokenising_each_row(texts):
 def test_terms_are_weighed_as_in_scikit_learn(weighting, oracle):
     texts, new = [*reviews()["text"], "", "kind"], ["kind", "lovely new room was the room", ""]
     options = ColumnType(type="text", ngrams=3, char_ngrams=False, weighting=weighting)
-    encoder, learned = learn_text(table_of({"text": texts}).columns["text"], options, None)
+    encoder, learned = learn_text(Cells(table_of({"text": texts}).columns["text"]), options, None, [])
     theirs = oracle(token_pattern=r"\w+", ngram_range=(1, 3), vocabulary=encoder.term_names())
     assert "room was" in encoder.term_names()
     assert_allclose(learned.toarray(), theirs.fit_transform(texts).toarray())
     assert_allclose(
-        encoder.encode(table_of({"text": new}).columns["text"], []).toarray(), theirs.transform(new).toarray()
+        encoder.apply(Cells(table_of({"text": new}).columns["text"]), Tally()).toarray(),
+        theirs.transform(new).toarray(),
     )
 
 
@@ -77,3 +80,14 @@ def test_every_classifier_reads_text_with_no_options(kind):
 
 def test_character_runs_see_through_a_misspelling():
     assert fit(reviews(), "logistic").predict({"text": ["lovley and cleen", "awfull"]}).argmax(1).tolist() == [1, 0]
+
+
+def test_a_cut_vocabulary_is_pointed_out(monkeypatch):
+    def cuts(columns, kind, **fields):
+        return [each.column for each in fit(columns, kind, **fields).version.warnings if each.code == "vocabulary_cut"]
+
+    assert cuts(reviews(), "logistic") == []
+    assert cuts(reviews(), "logistic", types={"text": {"type": "text", "max_terms": 5}}) == ["text"]
+    monkeypatch.setattr("fitserve.data.tokens.MAX_VOCABULARY", 5)
+    assert cuts(reviews(), "rnn", epochs=1) == ["text"]
+    assert cuts(reversals(30), "seq2seq", epochs=1, hidden=8) == ["y", "s"]

@@ -5,6 +5,7 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn import naive_bayes
 
+from fitserve.data.splits import Splitter
 from fitserve.errors import InvalidRequest, InvalidValue
 from fitting import fit, labelled, matrix
 
@@ -96,7 +97,7 @@ def test_a_singular_class_gets_shrinkage_unless_it_is_ruled_out():
 
 def test_lda_gives_the_same_without_forming_its_covariance(monkeypatch):
     expected = fit(labelled(3), "lda", shrinkage=0.2).predict(labelled(3))
-    monkeypatch.setattr("fitserve.estimators.discriminant.MAX_COVARIANCE", 1)
+    monkeypatch.setattr("fitserve.estimators.discriminant.training.MAX_COVARIANCE", 1)
     assert_allclose(fit(labelled(3), "lda", shrinkage=0.2).predict(labelled(3)), expected, atol=1e-8)
 
 
@@ -109,3 +110,14 @@ def test_training_metrics_of_very_many_classes_are_from_a_stated_sample():
     assert (found.version.fit.rows, found.version.fit.measured_rows) == (30_000, np.sum(train["confusion"]))
     assert found.version.fit.measured_rows == 20_000
     assert train["log_loss"] == pytest.approx(found.score(columns)["log_loss"], rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["lda", "qda"])
+@pytest.mark.parametrize("rare", [5.0, "odd"])
+def test_a_column_may_vary_in_the_held_out_rows_alone(kind, rare):
+    columns = labelled(2, 60)
+    columns["split"] = columns["y"] * 1.0  # It makes every covariance singular, so shrinkage is searched for.
+    for row in Splitter(60, 0, columns["y"]).hold_out(0.2).test[:3]:
+        flagged = columns | {"flag": [rare if index == row else type(rare)(0) for index in range(60)]}
+        model = fit(flagged, kind)
+        assert model.version.estimator["shrinkage"] > 0 and model.score(flagged)["accuracy"] == 1

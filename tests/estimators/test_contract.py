@@ -105,13 +105,17 @@ def test_bad_input_is_refused_by_name(kind):
         quick(columns, kind, colour="red")
 
 
-def test_two_rows_give_a_model_or_a_reason(kind):
-    try:
-        model = quick(subset(data(kind), [0, 1]) | {"y": [0, 1]}, kind)
-    except DomainError as error:
-        assert error.code != "internal_error"
+def test_two_rows_give_a_model_that_tells_them_apart(kind):
+    columns = subset(data(kind), [0, 1]) | {"y": ["a b", "b a"] if kind == "seq2seq" else [0, 1]}
+    types = {"rnn": {"text": "text"}, "seq2seq": {"s": "sequence"}}.get(kind, {})
+    model = quick(
+        columns, kind, types=types, **{"epochs": 150, "learning_rate": 0.01, "dropout": 0} if kind in SMALL else {}
+    )
+    first, second = model.predict(columns)
+    if kind == "seq2seq":
+        assert [first, second] == columns["y"]
     else:
-        assert len(model.predict(data(kind))) == 120
+        assert np.ravel(first)[-1] < np.ravel(second)[-1]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,48 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
-import torch
-from numpy.testing import assert_allclose
-from scipy.special import logit
 from sklearn import metrics as oracle
 
+from fitserve.data.splits import Splitter
 from fitserve.errors import InvalidRequest
-from fitserve.estimators.base import Run
-from fitserve.evaluation.evaluate import evaluate
-from fitserve.evaluation.spec import EvaluationSpec
-from fitserve.evaluation.splits import splits_of
-from fitserve.model.answers import PredictOptions, answers_of
-from fitserve.model.explaining import ExplainOptions, explain_rows
-from fitserve.model.task import resolve
-from fitserve.validation import validated
-from fitting import fit, labelled, matrix, measured, reviews, stripes, subset, table_of
+from fitting import evaluated, fit, labelled, measured, noise, subset
 from serving import CSV, PENGUINS, problem
 
 
-def evaluated(columns, method, **fields):
-    spec = validated(EvaluationSpec, {"target": "y", "method": method} | fields)
-    return evaluate(table_of(columns), spec, Run(torch.device("cpu")))
-
-
-def splits(columns, **how):
-    task = resolve(
-        table_of(columns),
-        validated(EvaluationSpec, {"target": "y", "method": "cross_validation"} | how),
-        Run(torch.device("cpu")),
-    )
-    return splits_of(task, 4, **how)
-
-
-def test_folds_are_stratified_or_keep_groups_together_or_run_forward():
-    columns = {
-        "y": [0] * 80 + [1] * 20,
-        "shop": np.arange(100) % 7,
-        "day": [f"2024-01-{28 - row % 25:02}" for row in range(100)],
-    }
-    assert [int((split.test >= 80).sum()) for split in splits(columns)] == [5] * 4
-    assert all(not set(train % 7) & set(test % 7) for train, test in splits(columns, group="shop"))
-    assert all((train % 25).min() > (test % 25).max() for train, test in splits(columns, time="day"))
+def splits(columns):
+    return [(split.train, split.test) for split in Splitter(len(columns["y"]), 0).folds(4)]
 
 
 def test_cross_validation_is_refitting_by_hand_with_nothing_leaked():
@@ -124,104 +92,6 @@ def test_information_is_scikit_learns():
         evaluated(columns, "information", rounds=9)
 
 
-def test_tune_stores_the_best_of_its_grid():
-    model = fit(measured(), "linear", tune={"grid": {"l2": [100, 0.01, 5], "standardize": [True]}, "folds": 3})
-    assert [entry["estimator"]["l2"] for entry in model.version.leaderboard] == [0.01, 5, 100]
-    assert model.version.estimator["l2"] == 0.01
-    assert model.version.metrics.validation["rmse"] == model.version.leaderboard[0]["mean"]
-    with pytest.raises(InvalidRequest, match="colour"):
-        fit(measured(), "linear", tune={"grid": {"colour": [1]}})
-
-
-def test_auto_with_a_budget_finds_a_kind_that_sees_what_a_line_cannot():
-    a, b = np.random.default_rng(0).normal(size=(2, 600))
-    model = fit({"a": a, "b": b, "y": a * b > 0}, budget_seconds=3)
-    assert {entry["estimator"]["kind"] for entry in model.version.leaderboard} >= {"auto", "lda", "qda"}
-    assert model.version.estimator["kind"] in ("qda", "mlp") and model.version.metrics.validation["accuracy"] > 0.85
-
-
-@pytest.mark.parametrize("columns", [measured(), labelled(3)], ids=["number", "class"])
-def test_a_column_that_gives_the_target_away_is_pointed_out(columns):
-    give_away = columns["y"] * 1.2 if columns["y"].dtype == float else np.array(["p", "q", "r"])[columns["y"]]
-    assert [
-        each.column for each in fit(columns | {"later": give_away}).version.warnings if each.code == "target_leak"
-    ] == ["later"]
-    assert "target_leak" not in fit(columns | {"y": columns["a"] / 300 + columns["b"] * 1000}).warnings
-
-
-def test_score_shows_each_class_calibration_and_the_constant_model():
-    model, new = fit(labelled(2, 3000), "logistic"), labelled(2, 3000, seed=1)
-    metrics, guesses, usual = model.score(new), model.predict(new).argmax(1), labelled(2, 3000)["y"].mean()
-    assert_allclose(
-        [each["precision"] for each in metrics["per_class"]], oracle.precision_score(new["y"], guesses, average=None)
-    )
-    assert_allclose(
-        [each["recall"] for each in metrics["per_class"]], oracle.recall_score(new["y"], guesses, average=None)
-    )
-    assert metrics["constant"]["log_loss"] == pytest.approx(oracle.log_loss(new["y"], [usual] * 3000))
-    assert metrics["calibration_error"] < 0.04 < model.score(new | {"y": 1 - new["y"]})["calibration_error"]
-
-
-def intervals(model, columns, kind):
-    features = model.model.encode(table_of(columns), [])
-    return answers_of(
-        model.model, features, model.model.outputs(features), PredictOptions(interval=kind, level=0.9)
-    ).intervals
-
-
-def test_intervals_are_statsmodels():
-    columns, counts = measured(), labelled(6)
-    theirs = sm.OLS(columns["y"], sm.add_constant(matrix(columns))).fit().get_prediction()
-    for kind in ("confidence", "prediction"):
-        assert_allclose(
-            intervals(fit(columns, "linear"), columns, kind), theirs.conf_int(kind == "prediction", alpha=0.1)
-        )
-    poisson = fit(counts, "glm", family="poisson")
-    theirs = sm.GLM(counts["y"], sm.add_constant(matrix(counts)), sm.families.Poisson()).fit(tol=1e-12).get_prediction()
-    assert_allclose(intervals(poisson, counts, "confidence"), theirs.conf_int(alpha=0.1), rtol=1e-6)
-    low, high = intervals(poisson, counts, "prediction").T
-    assert np.mean((low <= counts["y"]) & (counts["y"] <= high)) > 0.88 and high.max() < 12
-    with pytest.raises(InvalidRequest, match="no penalty"):
-        intervals(fit(columns), columns, "confidence")
-
-
-def explained(model, columns, **options):
-    return explain_rows(model.model, table_of(columns), ExplainOptions(**options), [])
-
-
-@pytest.mark.parametrize("kind", ["logistic", "softmax", "maxent", "naive_bayes", "lda", "qda", "mlp", "rnn", "cnn"])
-def test_contributions_add_up_to_the_log_odds(kind):
-    columns = (
-        labelled(2, 120) | {"text": reviews()["text"]} | ({"image": stripes(120)["image"]} if kind == "cnn" else {})
-    )
-    options = (
-        {"epochs": 2}
-        if kind in ("mlp", "rnn", "cnn")
-        else {}
-        if kind == "naive_bayes"
-        else {"interactions": [["a", "group"]]}
-    )
-    model, some = fit(columns, kind, **options), subset(columns, range(6))
-    totals = [each.baseline + sum(each.contributions.values()) for each in explained(model, some)]
-    assert_allclose(totals, logit(model.predict(some)[:, 1]), atol=1e-4)
-
-
-def test_a_linear_contribution_is_the_effect_times_the_distance_from_the_mean():
-    columns = labelled(6) | {"years": np.linspace(1, 2, 300)}
-    model = fit(columns, "glm", family="poisson", exposure="years")
-    (found,), terms = explained(model, subset(columns, [299])), model.terms() | {"group=north": 0}
-    effects = np.array([terms[f"group={level}"] for level in columns["group"]])
-    expected = {name: terms[name] * (columns[name][299] - columns[name].mean()) for name in "ab"}
-    assert found.contributions == pytest.approx(expected | {"group": effects[299] - effects.mean(), "years": np.log(2)})
-
-
-@pytest.mark.parametrize("kind", ["logistic", "naive_bayes", "mlp", "rnn"])
-def test_text_is_explained_by_word(kind):
-    model = fit(reviews(), kind, **{"epochs": 10} if kind in ("mlp", "rnn") else {})
-    words = explained(model, {"text": ["the room was dirty"]}, **{"class": "bad"})[0].words["text"]
-    assert next(iter(words)) == "dirty" and words["dirty"] > 0
-
-
 def test_predict_options_and_evaluations_over_http(server, name):
     server.ok("POST", f"/v1/models/{name}/fit?target=species&features=bill_depth_mm", content=PENGUINS, headers=CSV)
     rows = [{"bill_depth_mm": 18.5}, {"bill_depth_mm": 14}]
@@ -242,3 +112,34 @@ def test_predict_options_and_evaluations_over_http(server, name):
         headers=CSV,
     )
     assert job["result"]["metrics"]["accuracy"]["mean"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("fields", "power"),
+    [
+        ({"exposure": "years"}, 1),
+        ({"estimator": {"kind": "glm", "family": "poisson"}}, 1),
+        ({"estimator": {"kind": "glm", "family": "tweedie", "power": 1.3}}, 1.3),
+    ],
+)
+def test_predictions_from_elsewhere_are_measured_by_the_family_named(fields, power):
+    columns = {"y": [0, 1, 2, 0, 1, 0], "p": [0.2, 0.8, 1.1, 0.5, 0.4, 0.1], "years": [0.3, 1, 1, 0.5, 0.6, 0.2]}
+    found = evaluated(columns, "compare", predictions="p", **fields)["metrics"]
+    assert found["deviance"] == pytest.approx(oracle.mean_tweedie_deviance(columns["y"], columns["p"], power=power))
+
+
+def test_comparing_a_models_own_predictions_gives_its_score():
+    columns = labelled(6) | {"years": np.linspace(0.5, 2, 300)}
+    columns["y"] = columns["y"] ** 2
+    model, fields = fit(columns, "glm", family="negative_binomial", exposure="years"), {"exposure": "years"}
+    estimator = {"kind": "glm", "family": "negative_binomial"}
+    found = evaluated(
+        columns | {"p": model.predict(columns)}, "compare", predictions="p", estimator=estimator, **fields
+    )
+    assert found["metrics"]["deviance"] == pytest.approx(model.score(columns)["deviance"], rel=1e-5)
+
+
+def test_noise_pasted_four_times_cross_validates_at_chance():
+    found = evaluated(subset(noise(40, 30), np.tile(np.arange(40), 4)), "cross_validation")
+    assert found["metrics"]["accuracy"]["mean"] < 0.7
+    assert "duplicate_rows" in [each.code for each in found["warnings"]]

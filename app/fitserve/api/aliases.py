@@ -3,15 +3,15 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
-from msgspec import Struct
 from pydantic import Field
 
 from fitserve.api.common import ContextDep, Name, example, reply
 from fitserve.api.openapi import replies, takes_json
 from fitserve.api.uploads import upload_of
 from fitserve.data.readers.json import decode
+from fitserve.service import aliases
+from fitserve.service.aliases import Alias
 from fitserve.service.catalogue import Page
-from fitserve.service.intake import run
 from fitserve.validation import Strict, validated
 
 router = APIRouter(prefix="/v1/models/{name}/aliases", tags=["aliases"])
@@ -25,31 +25,24 @@ class AliasBody(Strict):
     force: bool = Field(False, description="Move it even if requests that it answers today would be refused.")
 
 
-class Alias(Struct):
-    model: str
-    alias: str
-    version: int
-
-
 @router.put("/{alias}", responses=replies(Alias), openapi_extra=takes_json(AliasBody, {"version": 1}))
 async def set_alias(context: ContextDep, request: Request, name: Name, alias: AliasName) -> Response:
     """Every API process serves the new version as soon as this has answered."""
     upload, _ = await upload_of(request)
     body = validated(AliasBody, decode(upload.body.view()[:4096]))
-    await run(context.models.set_alias, name, alias, body.version, body.force, inline=False)
-    return reply(Alias(name, alias, body.version))
+    return reply(await aliases.set_alias(context, name, alias, body.version, body.force))
 
 
 @router.get("", responses=replies(Page[Alias]))
 def list_aliases(context: ContextDep, name: Name) -> Response:
-    return reply(Page([Alias(name, *each) for each in sorted(context.models.aliases(name).items())], None))
+    return reply(aliases.list_aliases(context, name))
 
 
 @router.get("/{alias}", responses=replies(Alias))
 def get_alias(context: ContextDep, name: Name, alias: AliasName) -> Response:
-    return reply(Alias(name, alias, context.models.aliased(name, alias)))
+    return reply(aliases.get_alias(context, name, alias))
 
 
 @router.delete("/{alias}", status_code=204)
 def delete_alias(context: ContextDep, name: Name, alias: AliasName) -> None:
-    context.models.delete_alias(name, alias)
+    aliases.delete_alias(context, name, alias)

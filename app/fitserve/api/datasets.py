@@ -35,10 +35,10 @@ def list_datasets(context: ContextDep, limit: Limit = 100, after: After = "") ->
 
 @router.get("/{id}", responses=replies(Dataset))
 def get_dataset(context: ContextDep, id: DatasetRef) -> Response:
-    return reply(context.tables.dataset(id))
+    return reply(datasets.dataset(context, id))
 
 
 @clean_up.delete("/{id}", status_code=204)
 def delete_dataset(context: ContextDep, id: DatasetRef) -> None:
     """Jobs that have been accepted keep their data."""
-    context.tables.delete_dataset(id)
+    datasets.delete_dataset(context, id)

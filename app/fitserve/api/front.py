@@ -1,7 +1,4 @@
-"""The outermost ASGI layer: keys, limits, metrics, logs and problems for every route, and predict itself.
-
-FastAPI's routing and dependencies cost more than a one-row prediction does, so predict never enters them.
-"""
+"""The outermost ASGI layer: keys, limits, metrics, logs and problems for every route."""
 
 import logging
 import os
@@ -12,19 +9,16 @@ from time import perf_counter
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fitserve.api import inference_protocol
+from fitserve.api.direct import Call, direct_route
 from fitserve.api.guard import Guard
 from fitserve.api.metrics import Metrics
-from fitserve.api.predictions import Headers, send_json, send_table, table_format
+from fitserve.api.predictions import Headers
 from fitserve.api.problems import failure_of, problem_response
-from fitserve.api.uploads import receive_upload
 from fitserve.errors import QueueFull
 from fitserve.service.context import Context
-from fitserve.service.predicting import predict, predict_to_file
 
 log = logging.getLogger(__name__)
 
-_MODELS, _PREDICT, _INFER = "/v1/models/", "/v1/models/{ref}/predict", "/v2/models/{name}/infer"
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
@@ -40,24 +34,15 @@ class Front:
             return await self._routes(scope, receive, send)
         started, path, method, headers = perf_counter(), scope["path"], scope["method"], dict(scope["headers"])
         given, status, metrics = headers.get(b"x-request-id"), 200, self._metrics
-        route = _direct_route(path) if method == "POST" else None
+        route = direct_route(path) if method == "POST" else None
         tag = [(b"x-request-id", given)] if given is not None and _REQUEST_ID.fullmatch(given) else []
         metrics.in_flight += 1
         try:
             trusted = self._guard.admit(method, path, headers, route is not None)
             if metrics.in_flight > self._most_in_flight and not path.startswith("/health/"):
                 raise QueueFull(f"{self._most_in_flight:,} requests are being answered already; try again shortly.")
-            if route is _PREDICT:
-                ref = path[len(_MODELS) : -len("/predict")]
-                upload, query = await receive_upload(headers, scope["query_string"], receive, self._context)
-                upload.may_name_dataset = trusted
-                if b"accept" in headers and (form := table_format(headers[b"accept"])):
-                    await send_table(*await predict_to_file(self._context, ref, upload, query, form), form, tag, send)
-                else:
-                    prediction = await predict(self._context, ref, upload, query)
-                    await send_json(prediction, tag, send, in_parts=scope["http_version"] != "1.0")
-            elif route is _INFER:
-                await inference_protocol.infer(self._context, path, headers, tag, receive, send)
+            if route is not None:
+                await route.answer(self._context, Call(scope, headers, trusted, tag, receive, send))
             else:
                 tag = tag or self._new_tag()
                 status = await _tagged(self._routes, tag, scope, receive, send)
@@ -72,7 +57,7 @@ class Front:
         seconds = perf_counter() - started
         labels = (
             method if method in _METHODS else "other",
-            route or getattr(scope.get("route"), "path", "other"),
+            route.template if route else getattr(scope.get("route"), "path", "other"),
             status,
         )
         metrics.record(labels, seconds)
@@ -88,13 +73,6 @@ class Front:
     def _new_tag(self) -> Headers:
         """A request id. A prediction that succeeds is in no log, so it gets none."""
         return [(b"x-request-id", b"%b-%x" % (self._prefix, next(self._numbers)))]
-
-
-def _direct_route(path: str) -> str | None:
-    """The route's template, for a POST that is answered without FastAPI."""
-    if path.endswith("/predict") and path.startswith(_MODELS):
-        return _PREDICT
-    return _INFER if inference_protocol.is_infer(path) else None
 
 
 async def _tagged(app: ASGIApp, tag: Headers, scope: Scope, receive: Receive, send: Send) -> int:

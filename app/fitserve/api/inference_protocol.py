@@ -14,12 +14,12 @@ from fitserve.api.predictions import Headers
 from fitserve.api.tensors import InferRequest, output_of, read_request
 from fitserve.api.uploads import receive_body
 from fitserve.data.readers.body import on_content
-from fitserve.data.readers.upload import Upload
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, NotFound
+from fitserve.service import catalogue
 from fitserve.service.context import Context
 from fitserve.service.intake import run
-from fitserve.service.predicting import Prediction, predict
+from fitserve.service.predicting import Prediction, predict_columns
 from fitserve.wording import quoted
 
 router = APIRouter(prefix="/v2", tags=["open inference protocol"])
@@ -67,14 +67,16 @@ def server_ready(context: ContextDep) -> dict[str, bool]:
 @router.post("/repository/index")
 def repository_index(context: ContextDep) -> list[dict[str, str]]:
     """Every version. Each is loaded when it is first asked for, so all count as ready."""
-    return [{"name": key.name, "version": str(key.version), "state": "READY"} for key in context.models.all_keys()]
+    return [
+        {"name": key.name, "version": str(key.version), "state": "READY"} for key in catalogue.version_keys(context)
+    ]
 
 
 @router.get("/models/{name}")
 async def model_metadata(context: ContextDep, name: Name) -> dict[str, Any]:
     """An input tensor for each column."""
-    key, model = await context.cache.get(name)
-    widths = {each.name: len(each.means) for each in model.schema.derived if each.type_name == "vector"}
+    key, model, _ = await catalogue.loaded(context, name)
+    widths = {each.name: each.width for each in model.schema.numerics if each.type_name == "vector"}
     inputs = [
         {
             "name": column,
@@ -86,7 +88,7 @@ async def model_metadata(context: ContextDep, name: Name) -> dict[str, Any]:
     outputs = [{"name": "predictions", "datatype": _datatype(model.target), "shape": [-1]}]
     if classes := model.target.classes:
         outputs.append({"name": "probabilities", "datatype": "FP64", "shape": [-1, len(classes)]})
-    versions = [str(each.version) for each in context.models.keys(key.name)]
+    versions = [str(each.version) for each in catalogue.version_keys(context, key.name)]
     return {"name": key.name, "versions": versions, "platform": "fitserve", "inputs": inputs, "outputs": outputs}
 
 
@@ -97,7 +99,7 @@ async def version_metadata(context: ContextDep, name: Name, version: VersionName
 
 @router.get("/models/{name}/ready")
 async def model_ready(context: ContextDep, name: Name) -> dict[str, Any]:
-    key, _ = await context.cache.get(name)
+    key = (await catalogue.loaded(context, name)).key
     return {"name": key.name, "ready": True}
 
 
@@ -130,8 +132,7 @@ async def infer(
         request, columns = await context.side_process.run(on_content, read_request, body.path, int(stated))
     else:
         request, columns = read_request(body.content(), int(stated))
-    (body := body.another()).append(columns)
-    prediction = await predict(context, ref, Upload(body), {})
+    prediction = await predict_columns(context, ref, columns)
     described, packed = await run(_reply, request, prediction, inline=prediction.answers.outputs.size < 20_000)
     own = [(b"content-length", b"%d" % (len(described) + len(packed)))]
     own.append((b"content-type", b"application/octet-stream" if packed else b"application/json"))

@@ -66,7 +66,7 @@ async def outcome_within(context: Context, request: Request, job_id: str, second
 @router.get("", responses=replies(Page[Job]))
 def list_jobs(context: ContextDep, limit: Limit = 100, after: AfterNumber = 0) -> Response:
     """Newest first."""
-    found = context.queue.newest(limit + 1, after)
+    found = jobs.newest(context, limit + 1, after)
     return reply(Page([shown(job) for job in found[:limit]], str(after + limit) if len(found) > limit else None))
 
 

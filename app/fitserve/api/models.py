@@ -108,10 +108,10 @@ def list_versions(context: ContextDep, name: Name, limit: Limit = 100, after: Af
 
 @router.get("/{ref}", responses=replies(Version))
 def get_model(context: ContextDep, ref: Ref) -> Response:
-    return reply(context.models.version(context.models.resolve(ref)))
+    return reply(catalogue.version(context, ref))
 
 
 @clean_up.delete("/{ref}", status_code=204)
 def delete_model(context: ContextDep, ref: Ref) -> None:
     """`name@3` deletes that version, and `name` all of them. No number is used again."""
-    context.models.delete(ref)
+    catalogue.delete_model(context, ref)

@@ -1,66 +1,67 @@
 """A form upload: the file in the field `file`, and any other fields."""
 
-from dataclasses import dataclass, field
-from email.message import Message
+import io
+from typing import NamedTuple, cast
 
-from python_multipart import MultipartParser
+from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field as FormField
+from python_multipart.multipart import File
 
 from fitserve.data.readers.body import Body
 from fitserve.errors import InvalidRequest, UnreadableData
 
-_MOST_PARTS, _MOST_HEADER_BYTES = 100, 8192
+_MAX_PARTS = 100
+_PIECE_BYTES = 2**20
 
 
-@dataclass
-class Part:
+class FormFile(NamedTuple):
     body: Body
-    headers: Message = field(default_factory=Message)
-
-    @property
-    def name(self) -> str:
-        return str(self.headers.get_param("name", "", "content-disposition"))
+    name: str
+    content_type: bytes
 
 
-def read_form(body: Body, boundary: str) -> tuple[Part | None, list[tuple[str, str]]]:
-    parts: list[Part] = []
-    line, ended = bytearray(), []
+def read_form(body: Body, boundary: str) -> tuple[FormFile | None, list[tuple[str, str]]]:
+    parts: list[FormField | File] = []
+    ended: list[bool] = []
 
-    def begin() -> None:
-        if len(parts) == _MOST_PARTS:
-            raise InvalidRequest(f"A form may have {_MOST_PARTS} fields.")
-        parts.append(Part(body.another()))
-
-    def header_value(data: bytes, start: int, end: int) -> None:
-        line.extend(b"" if b":" in line else b":")
-        line.extend(data[start:end][:_MOST_HEADER_BYTES])
-
-    def end_header() -> None:
-        name, _, value = line.decode(errors="replace").partition(":")
-        parts[-1].headers[name] = value
-        line.clear()
+    def add(part: FormField | File) -> None:
+        if len(parts) == _MAX_PARTS:
+            raise InvalidRequest(f"A form may have {_MAX_PARTS} fields.")
+        parts.append(part)
 
     try:
-        parser = MultipartParser(
-            boundary,
-            {
-                "on_part_begin": begin,
-                "on_header_field": lambda data, start, end: line.extend(data[start:end]),
-                "on_header_value": header_value,
-                "on_header_end": end_header,
-                "on_part_data": lambda data, start, end: parts[-1].body.append(data[start:end]),
-                "on_end": lambda: ended.append(True),
-            },
+        parser = FormParser(
+            "multipart/form-data", add, add, lambda: ended.append(True), boundary, config={"UPLOAD_DIR": body.folder}
         )
         with body.open() as file:
-            while piece := file.read(2**20):
+            while piece := file.read(_PIECE_BYTES):
                 parser.write(piece)
     except (FormParserError, ValueError) as error:
         raise UnreadableData(f"The form cannot be read: {error}.") from None
-    files = [part for part in parts if part.name == "file"]
+    named = [((part.field_name or b"").decode(errors="replace"), part, _content(part, body)) for part in parts]
+    files = [(part, content) for name, part, content in named if name == "file"]
     if not ended or len(files) > 1:
         raise UnreadableData("The form must be whole, with one file in the field named file.")
-    if stray := [part.name for part in parts if part.name != "file" and part.body.path]:
+    if stray := [name for name, _, content in named if name != "file" and content.path]:
         raise InvalidRequest(f"Send the file in the field named file, not {stray[0][:60]!r}.")
-    fields = [(part.name, part.body.content().decode(errors="replace")) for part in parts if part.name != "file"]
-    return files[0] if files else None, [(name, value) for name, value in fields if value]
+    fields = [
+        (name, content.content().decode(errors="replace"))
+        for name, _, content in named
+        if name != "file" and content.size
+    ]
+    for part, content in files:
+        name = (part.file_name or b"").decode(errors="replace") if isinstance(part, File) else ""
+        return FormFile(content, name, (part.content_type or "text/plain").encode("latin-1")), fields
+    return None, fields
+
+
+def _content(part: FormField | File, beside: Body) -> Body:
+    content = beside.another()
+    if not isinstance(part, File):
+        content.append(part.value or b"")
+    elif part.in_memory:
+        content.append(cast(io.BytesIO, part.file_object).getvalue())
+    else:
+        content.adopt(part.file_object, part.size)
+    return content

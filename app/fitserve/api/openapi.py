@@ -13,7 +13,7 @@ from fitserve.data.readers.upload import MEDIA_TYPES
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.model.answers import PredictOptions
 from fitserve.model.explaining import ExplainOptions
-from fitserve.model.spec import FitSpec
+from fitserve.training.spec import FitSpec
 
 _REF = "#/components/schemas/{name}"
 FILE = {"schema": {"type": "string", "format": "binary"}}
@@ -111,9 +111,12 @@ def schema_of(app: FastAPI) -> dict[str, Any]:
     schema["components"]["schemas"]["Job"]["properties"]["result"] = {"anyOf": result}
     schema["security"] = [{"key": []}, {}]
     problem = {"application/problem+json": {"schema": {"$ref": _REF.format(name="Problem")}}}
-    for operation in (operation for path in schema["paths"].values() for operation in path.values()):
-        operation["responses"].pop("422", None)
-        operation["responses"]["default"] = {"description": "A problem", "content": problem}
+    error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+    for path, operations in schema["paths"].items():
+        content = {"application/json": {"schema": error}} if path.startswith("/v2") else problem
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "A problem", "content": content}
     _give_arrays_items(schema["components"])
     return schema
 

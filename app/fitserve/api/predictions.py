@@ -2,8 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import accumulate, count
 from typing import IO, Any, cast, get_args
 
 import msgspec
@@ -13,15 +16,17 @@ from starlette.types import Send
 from fitserve.cores import pieces
 from fitserve.data.readers.upload import FORMATS, MEDIA_TYPES
 from fitserve.data.writers import TableFormat
-from fitserve.model.answers import Answers, threshold_class
+from fitserve.model.answers import NO_OPTIONS, threshold_class
 from fitserve.notices import Notice
-from fitserve.service.predicting import NO_OPTIONS, Prediction
+from fitserve.service.predicting import Prediction
 from fitserve.store.index import Key
+from fitserve.wording import counted
 
 Headers = list[tuple[bytes, bytes]]
 
 _WHOLE_REPLY_CELLS = 20_000  # A longer reply is sent in parts, and other requests are served between them.
 _MOST_WARNING_BYTES = 6000  # Proxies refuse a longer header.
+_CUT_NOTICE_BYTES = 400
 _JSON = (b"content-type", b"application/json")
 _encode = msgspec.json.Encoder().encode
 
@@ -50,11 +55,13 @@ def table_format(accept: bytes) -> TableFormat | None:
 
 async def send_json(prediction: Prediction, headers: Headers, send: Send, *, in_parts: bool) -> None:
     """uvicorn would send parts as chunks even to HTTP/1.0, which has none."""
-    key, model, answers, warnings, options, _ = prediction
-    if options is NO_OPTIONS and answers.outputs.size <= _WHOLE_REPLY_CELLS:
-        classes, predictions = model.target.classes, answers.predictions(model.target).tolist()
-        probabilities = None if classes is None else answers.outputs.tolist()
-        body = _encode(Predictions(key.name, key.version, warnings, classes, predictions, probabilities))
+    answers, kept = prediction.answers, prediction.kept
+    if answers.outputs.size <= _WHOLE_REPLY_CELLS:
+        reply, target = _head(prediction), prediction.model.target
+        for name in _row_fields(prediction):
+            setattr(reply, name, _ROW_FIELDS[name](answers, target))
+        reply.kept = {name: _listed(cells) for name, cells in kept.items()} if kept else None
+        body = _encode(reply)
     elif in_parts:
         return await _send_parts(_json_parts(prediction), [_JSON, *headers], send)
     else:
@@ -73,13 +80,12 @@ async def send_table(
     key: Key, file: IO[bytes], warnings: list[Notice], form: TableFormat, headers: Headers, send: Send
 ) -> None:
     """A table has no place for the model and the warnings, so they go in headers."""
-    while len(described := json.dumps(msgspec.to_builtins(warnings))) > _MOST_WARNING_BYTES:
-        warnings = warnings[: len(warnings) // 2]
+
     own = {
         "content-type": MEDIA_TYPES[form][0] + ("; charset=utf-8" if form == "csv" else ""),
         "content-length": str(file.seek(0, 2)),
         "fitserve-model": f"{key.name}@{key.version}",
-        "fitserve-warnings": described,
+        "fitserve-warnings": _warnings_header(warnings),
     }
     with file:
         file.seek(0)
@@ -95,46 +101,77 @@ async def _send_parts(parts: Iterator[bytes], headers: Headers, send: Send) -> N
     await send({"type": "http.response.body"})
 
 
-def _json_parts(prediction: Prediction) -> Iterator[bytes]:
-    key, model, answers, warnings, options, kept = prediction
-    target, rows = model.target, len(answers.outputs)
-    parts = pieces(rows, answers.outputs.nbytes / max(rows, 1), 8 * _WHOLE_REPLY_CELLS)
+def _warnings_header(warnings: list[Notice]) -> str:
+    """Holds as many as fit, taking the codes in turn, and then a warning that counts the rest."""
+    texts = [json.dumps(msgspec.to_builtins(notice)) for notice in warnings]
+    if sum(map(len, texts)) + len(texts) <= _MOST_WARNING_BYTES:
+        return f"[{','.join(texts)}]"
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    order = sorted(range(len(warnings)), key=lambda index: next(turns[warnings[index].code]))
+    fitting = bisect(
+        list(accumulate(len(texts[index]) + 1 for index in order)), _MOST_WARNING_BYTES - _CUT_NOTICE_BYTES
+    )
+    left = Counter(warnings[index].code for index in order[fitting:])
+    detail = (
+        f"{counted(left.total(), 'more warning')} did not fit in this header: "
+        f"{', '.join(f'{number:,} {code}' for code, number in left.items())}. A JSON, Arrow or Parquet reply has all."
+    )
+    cut = json.dumps(msgspec.to_builtins(Notice("warnings_cut", detail)))
+    return f"[{','.join([*(texts[index] for index in order[:fitting]), cut])}]"
 
-    def listed(values: Callable[[slice], list[Any]]) -> Iterator[bytes]:
-        for part in parts:
-            yield (b"," if part.start else b"[") + _encode(values(part))[1:-1]
-        yield b"]"
 
-    def ranked(part: Answers) -> list[Any]:
-        pairs = zip(part.outputs.tolist(), cast(Any, part.top_k).tolist(), strict=True)
-        return [[{"class": target.labels[index], "probability": row[index]} for index in best] for row, best in pairs]
-
-    head = Predictions(key.name, key.version, warnings, target.classes)
+def _head(prediction: Prediction) -> Predictions:
+    """Gives the reply less whatever it has for each row."""
+    key, model, _, warnings, options, _ = prediction
+    head, target = Predictions(key.name, key.version, warnings, model.target.classes), model.target
     if options.threshold is not None:
         head.threshold = {
             "class": target.labels[threshold_class(target, options.threshold)],
             "value": options.threshold.value,
         }
-    fields: dict[str, Callable[[slice], list[Any]]] = {
-        "predictions": lambda at: answers.part(at).predictions(target).tolist()
-    }
-    arrays = {
-        "probabilities": answers.outputs if target.classes else None,
-        "entropy": answers.entropy,
-        "intervals": answers.intervals,
-    }
-    fields |= {name: _sliced(array) for name, array in arrays.items() if array is not None}
-    if answers.top_k is not None:
-        fields["top_k"] = lambda at: ranked(answers.part(at))
-    yield _encode(head)[:-1]
-    for name, values in fields.items():
+    return head
+
+
+def _row_fields(prediction: Prediction) -> list[str]:
+    answers = prediction.answers
+    names = ["predictions"] if answers.outputs.ndim == 1 else ["predictions", "probabilities"]
+    if prediction.options is NO_OPTIONS:
+        return names
+    return names + [name for name in ("top_k", "entropy", "intervals") if getattr(answers, name) is not None]
+
+
+def _ranked(answers: Any, target: Any) -> list[Any]:
+    pairs = zip(answers.outputs.tolist(), answers.top_k.tolist(), strict=True)
+    return [[{"class": target.classes[index], "probability": row[index]} for index in best] for row, best in pairs]
+
+
+_ROW_FIELDS: dict[str, Callable[[Any, Any], list[Any]]] = {
+    "predictions": lambda answers, target: answers.predictions(target).tolist(),
+    "probabilities": lambda answers, _: answers.outputs.tolist(),
+    "top_k": _ranked,
+    "entropy": lambda answers, _: answers.entropy.tolist(),
+    "intervals": lambda answers, _: answers.intervals.tolist(),
+}
+
+
+def _json_parts(prediction: Prediction) -> Iterator[bytes]:
+    answers, target, kept = prediction.answers, prediction.model.target, prediction.kept or {}
+    parts = pieces(len(answers.outputs), answers.outputs[:1].nbytes, 8 * _WHOLE_REPLY_CELLS)
+
+    def joined(lists: Iterable[list[Any]]) -> Iterator[bytes]:
+        for index, values in enumerate(lists):
+            yield (b"," if index else b"[") + _encode(values)[1:-1]
+        yield b"]"
+
+    yield _encode(_head(prediction))[:-1]
+    for name in _row_fields(prediction):
         yield b',"%s":' % name.encode()
-        yield from listed(values)
-    for index, (name, cells) in enumerate((kept or {}).items()):
+        yield from joined(_ROW_FIELDS[name](answers.part(rows), target) for rows in parts)
+    for index, (name, cells) in enumerate(kept.items()):
         yield (b"," if index else b',"kept":{') + _encode(name) + b":"
-        yield from listed(_sliced(cells))
+        yield from joined(_listed(cells[rows]) for rows in parts)
     yield b"}}" if kept else b"}"
 
 
-def _sliced(array: Any) -> Callable[[slice], list[Any]]:
-    return lambda at: array[at].tolist() if hasattr(array, "tolist") else array[at].to_pylist()
+def _listed(cells: Any) -> list[Any]:
+    return cells if isinstance(cells, list) else cells.to_pylist()

@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 
 import numpy as np
 import pyarrow as pa
-import torch
 import uvicorn
 
 from fitserve.api.app import create_app
@@ -26,7 +25,6 @@ def require_safe(settings: Settings) -> None:
 
 def serve(settings: Settings) -> None:
     require_safe(settings)
-    torch.set_num_threads(1)  # The cores are for fits.
     pa.set_cpu_count(core_count())
     np.seterr(all="ignore")  # Outputs are checked for overflow.
     sys.setswitchinterval(0.0005)  # A busy thread then keeps the event loop waiting half a millisecond, not five.

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
-from fitserve.data.readers.arrow_types import as_text
 from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.wording import quoted
 
@@ -43,8 +43,8 @@ class InferRequest(Struct):
 _decode = msgspec.json.Decoder(InferRequest).decode
 
 
-def read_request(body: bytes, json_bytes: int) -> tuple[InferRequest, bytes]:
-    """The request without its data, and the data as the body of a predict request."""
+def read_request(body: bytes, json_bytes: int) -> tuple[InferRequest, dict[str, Any]]:
+    """Gives the request without its data, and a column for each input: a list, or an Arrow array of binary numbers."""
     try:
         request = _decode(body[:json_bytes])
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
@@ -62,7 +62,7 @@ def read_request(body: bytes, json_bytes: int) -> tuple[InferRequest, bytes]:
             raise InvalidRequest(f"The input {quoted(each.name)} is given twice.")
         columns[each.name] = _rows(each, values)
     request.inputs = []
-    return request, msgspec.json.encode({"columns": columns})
+    return request, columns
 
 
 def output_of(name: str, values: Array, datatype: str, binary: bool) -> tuple[dict[str, Any], bytes]:
@@ -80,31 +80,32 @@ def output_of(name: str, values: Array, datatype: str, binary: bool) -> tuple[di
     return described | {"parameters": {"binary_data_size": len(packed)}}, packed
 
 
-def _rows(tensor: Input, values: list[Any]) -> list[Any]:
-    """A value for each index of the first axis. The data may be flat, or nested to its shape."""
+def _rows(tensor: Input, values: list[Any] | Array) -> Any:
+    """Gives a value for each index of the first axis. The data may be flat, or nested to its shape."""
     shape = tensor.shape
-    if len(shape) == 1 == len(set(shape) | {len(values)}):
+    if isinstance(values, list) and shape == [len(values)]:
         return values
     try:
-        cells = np.array(values, object)
+        cells = np.array(values, object) if isinstance(values, list) else values
         if not shape or min(shape) < 0 or cells.size != math.prod(shape):
             raise ValueError
-        return cells.reshape(shape[0] if cells.size == shape[0] else shape).tolist()
+        cells = cells.reshape(shape[0] if cells.size == shape[0] else shape)
     except ValueError:
         raise InvalidRequest(f"The input {quoted(tensor.name)} does not have the shape {quoted(shape)}.") from None
+    return pa.array(cells, from_pandas=True) if cells.ndim == 1 and cells.dtype != object else cells.tolist()
 
 
-def _unpacked(tensor: Input, packed: bytes) -> list[Any]:
+def _unpacked(tensor: Input, packed: bytes) -> list[Any] | Array:
     try:
         if tensor.datatype != "BYTES":
             values = np.frombuffer(packed, _DTYPES[tensor.datatype])
             if np.isinf(values).any():
                 raise InvalidValue(f"The input {quoted(tensor.name)} holds an infinity.", tensor.name)
-            return values.tolist()
+            return values.astype(np.float64) if values.dtype.kind == "f" else values
         texts, at = [], 0
         while at < len(packed):
             start, at = at + 4, at + 4 + _LENGTH.unpack_from(packed, at)[0]
-            texts.append(as_text(packed[start:at]))
+            texts.append(_text_or_bytes(packed[start:at]))
         if at > len(packed):
             raise ValueError
         return texts
@@ -112,3 +113,11 @@ def _unpacked(tensor: Input, packed: bytes) -> list[Any]:
         raise InvalidRequest(
             f"The bytes of {quoted(tensor.name)} are not of the datatype {quoted(tensor.datatype)}."
         ) from None
+
+
+def _text_or_bytes(content: bytes) -> str | bytes:
+    """Bytes that are no text are most likely a picture."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return content

@@ -22,7 +22,8 @@ def export_model(context: ContextDep, ref: Ref) -> Response:
     """One version as a zip file, for import elsewhere."""
     key, file = transfer.export_version(context, ref)
     headers = {"Content-Disposition": f'attachment; filename="{key.name}-{key.version}.zip"'}
-    headers["Content-Length"] = str(os.fstat(file.fileno()).st_size)
+    headers["Content-Length"] = str(file.seek(0, os.SEEK_END))
+    file.seek(0)
     return StreamingResponse(iter(lambda: file.read(2**20), b""), headers=headers, media_type="application/zip")
 
 

@@ -1,6 +1,7 @@
 """Reads a request's body and query string."""
 
 import asyncio
+from collections.abc import Sequence
 from email.message import Message
 from functools import lru_cache
 from typing import Any
@@ -19,13 +20,25 @@ from fitserve.service.context import Context
 from fitserve.wording import quoted
 
 _DECIMALS: dict[Any, Decimal | None] = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
-_NEVER_JSON = ("target", "weight", "offset", "exposure", "positive", "decimal", "sheet", "class", "group", "time")
+_NEVER_JSON = (
+    "target",
+    "weight",
+    "offset",
+    "exposure",
+    "positive",
+    "decimal",
+    "sheet",
+    "class",
+    "group",
+    "time",
+    "description",
+)
 
 
 async def receive_body(headers: dict[bytes, bytes], receive: Receive, context: Context) -> Body:
     limits = context.limits
     limits.require_bytes(int(headers.get(b"content-length", 0)))
-    body, more = Body(context.paths.temporary), True
+    body, more = context.scratch.body(), True
     while more:
         message = await receive()
         if message["type"] == "http.disconnect":
@@ -43,18 +56,17 @@ async def receive_body(headers: dict[bytes, bytes], receive: Receive, context: C
 async def receive_upload(
     headers: dict[bytes, bytes], query_string: bytes, receive: Receive, context: Context
 ) -> tuple[Upload, dict[str, Any]]:
-    """The upload, and the fields of the query string and the form."""
+    """Gives the upload, and the fields of the query string and the form."""
     body, content_type = await receive_body(headers, receive, context), headers.get(b"content-type", b"")
     if content_type == b"application/json" and not query_string:
         return Upload(body), {}
-    pairs, name = parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True), ""
+    pairs, name = _pairs(query_string), ""
     media_type, charset, boundary = _content_type(content_type)
     if media_type == "multipart/form-data":
         file, more = await asyncio.to_thread(read_form, body, boundary)
-        body, pairs, media_type = body.another(), pairs + more, ""
+        body, pairs, media_type = body.another(), [*pairs, *more], ""
         if file is not None:
-            body, name, charset = file.body, file.headers.get_filename() or "", file.headers.get_content_charset()
-            media_type = file.headers.get_content_type()
+            body, name, (media_type, charset, _) = file.body, file.name, _content_type(file.content_type)
     if body.starts_with(GZIP):
         body = await asyncio.to_thread(gunzip, body, context.limits)
     query = _fields(pairs)
@@ -78,7 +90,12 @@ def _content_type(header: bytes) -> tuple[str, str | None, str]:
     return message.get_content_type() if header else "", message.get_content_charset(), message.get_boundary("")
 
 
-def _fields(pairs: list[tuple[str, str]]) -> dict[str, Any]:
+@lru_cache(maxsize=64)
+def _pairs(query_string: bytes) -> Sequence[tuple[str, str]]:
+    return parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True)
+
+
+def _fields(pairs: Sequence[tuple[str, str]]) -> dict[str, Any]:
     """A list or an object may be given as JSON."""
     fields: dict[str, Any] = {}
     for name, value in pairs:

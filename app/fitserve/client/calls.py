@@ -1,6 +1,5 @@
 """Each call of the client, as a flow."""
 
-import json
 import os
 import uuid
 from pathlib import Path
@@ -9,7 +8,7 @@ from urllib.parse import quote
 
 from fitserve.client.exchange import Exchange, FitserveError, Flow, warn_of
 from fitserve.client.payloads import ARROW, JSON, Payload, json_payload, payload_of
-from fitserve.client.replies import Dataset, Job, Predictions, Scores, Summary, Version
+from fitserve.client.replies import Dataset, Job, Predictions, Scores, Summary, Version, warnings_in
 
 FilePath = str | os.PathLike[str]
 
@@ -51,7 +50,7 @@ def predict_file(
 ) -> Flow[bytes]:
     """The answers as the content of a file."""
     response = yield from via.call("POST", _model(ref, "predict"), payload_of(data), options, {"Accept": _ACCEPT[form]})
-    warn_of(json.loads(response.headers.get("fitserve-warnings", "[]")))
+    warn_of(warnings_in(response.content, form, response.headers))
     return response.content
 
 

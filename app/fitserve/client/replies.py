@@ -2,7 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Raw
 
 
 class Version(TypedDict):
@@ -19,7 +22,11 @@ class Version(TypedDict):
     metrics: dict[str, Any]
     warnings: list[dict[str, Any]]
     leaderboard: list[dict[str, Any]] | None
-    promotion: NotRequired[dict[str, Any]]
+    promotion: dict[str, Any] | None
+    description: str | None
+    tags: dict[str, str]
+    request: dict[str, Any] | None
+    data: dict[str, Any] | None
 
 
 class Job(TypedDict):
@@ -45,6 +52,7 @@ class Dataset(TypedDict):
     rows: int
     columns: list[dict[str, Any]]
     warnings: list[dict[str, Any]]
+    sha256: str | None
 
 
 @dataclass(frozen=True)
@@ -78,8 +86,24 @@ class Predictions:
         columns = {name: values.to_numpy() for name, values in zip(table.column_names, table.columns, strict=True)}
         shares = [columns.pop(name) for name in table.column_names[start : start + len(classes or ())]]
         name, _, version = headers["fitserve-model"].partition("@")
-        notices, predictions = json.loads(headers["fitserve-warnings"]), columns.pop("prediction")
+        notices, predictions = warnings_in(content, "arrow", headers), columns.pop("prediction")
         return cls(name, int(version), notices, classes, predictions, np.array(shares).T if shares else None, columns)
+
+
+def warnings_in(content: bytes, form: str, headers: Any) -> list[dict[str, Any]]:
+    """Gives a predict reply's warnings. Where the header had no room for all, any body but CSV has them."""
+    if form == "json":
+        return msgspec.json.decode(msgspec.json.decode(content, type=dict[str, Raw])["warnings"])
+    notices = json.loads(headers["fitserve-warnings"])
+    if form == "csv" or not any(notice["code"] == "warnings_cut" for notice in notices):
+        return notices
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if form == "parquet":
+        return json.loads(pq.read_metadata(pa.BufferReader(content)).metadata[b"warnings"])
+    *_, last = pa.ipc.open_stream(content).iter_batches_with_custom_metadata()
+    return json.loads(last.custom_metadata[b"warnings"])
 
 
 class Summary(dict[str, Any]):

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from fitserve.data.table import Column
+from fitserve.data.table import Column, as_text
 
 
 def nested_cells(column: Column) -> list[Any]:
     """As Python values. A file can only hold a list or an object as JSON text, so that is decoded."""
-    cells = column.cells.to_pylist()
+    cells = as_text(column.cells).to_pylist()
     if column.untyped:
         for row, cell in enumerate(cells):
             if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):

@@ -1,71 +1,75 @@
-"""Encoded rows: what an estimator sees."""
+"""Encoded rows. They lose nothing: numbers are as they were sent, and a missing value is still missing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
+from fitserve.cores import in_threads, pieces
 from fitserve.data.arrays import Array
+from fitserve.data.table import Column
+from fitserve.data.words import Tokens, tokens_of
+
+Result = TypeVar("Result")
+NONE: Mapping[str, Any] = MappingProxyType({})
+_ALL = slice(0, None)
+_BLOCK_BYTES = 2**19  # Short columns are stacked, so that a wide table takes few calls. A long one is not worth a copy.
 
 
 @dataclass(frozen=True)
-class Ragged:
-    """Row i is `values[starts[i]:starts[i + 1]]`."""
+class Cells:
+    """A column of texts, sequences or pictures. Each member of a model makes its own numbers of them."""
 
-    values: Array
-    starts: Array
+    column: Column
 
-    @classmethod
-    def of(cls, values: Array, lengths: Any) -> "Ragged":
-        return cls(values, np.append(0, np.cumsum(lengths, dtype=np.int64)))
-
-    @property
-    def lengths(self) -> Array:
-        return np.diff(self.starts)
-
-    def __getitem__(self, rows: Array | slice) -> "Ragged":
-        lengths = self.lengths[rows]
-        shift = np.repeat(self.starts[:-1][rows] - (lengths.cumsum() - lengths), lengths)
-        return Ragged.of(self.values[shift + np.arange(len(shift))], lengths)
+    @cached_property
+    def tokens(self) -> Tokens:
+        """The words of a text column, found once for all who want them."""
+        return tokens_of(self.column)
 
 
 @dataclass(slots=True)
 class Features:
-    numbers: Array  # (number terms, rows), less each one's training mean.
-    codes: Array  # (category columns, rows). An unseen level has the code after the last known one.
-    texts: tuple[Any, ...] = ()  # A CSR matrix of rows by terms for each text column.
-    offset: Array | None = None
-    sequences: tuple[Ragged, ...] = ()  # Token ids, or (steps, width) standardised numbers.
-    images: tuple[Array, ...] = ()  # (rows, channels, height, width), standardised.
+    # A row for each number, ordinal, date and element of a vector, with NaN where the value is missing.
+    # A table's columns stay a list of arrays, in their own types and uncopied.
+    numbers: Array | list[Array]
+    # A row for each category. After the codes of its levels come one for a missing value and one for an unseen level.
+    codes: Array
+    offset: Array | None = None  # The offset plus the log of the exposure.
+    unseen: Mapping[str, Sequence[str]] = field(default_factory=lambda: NONE)  # Each category's unseen spellings.
+    cells: Mapping[str, Cells] = field(default_factory=lambda: NONE)
+    # Whoever has looked at the values sets these, which spares others a pass over them.
+    numbers_complete: bool = False
+    codes_known: bool = False
 
     @property
     def rows(self) -> int:
-        return self.numbers.shape[1]
+        return self.codes.shape[1]
 
-    def take(self, rows: Array | slice) -> "Features":
-        def pick(matrix: Array) -> Array:
-            return matrix[:, rows] if isinstance(rows, slice) else np.take(matrix, rows, axis=1)
-
-        offset = None if self.offset is None else self.offset[rows]
-        texts, sequences, images = (
-            tuple(part[rows] for part in parts) for parts in (self.texts, self.sequences, self.images)
+    def take(self, rows: Array) -> "Features":
+        numbers = self.numbers
+        return replace(
+            self,
+            numbers=numbers.take(rows, 1) if isinstance(numbers, np.ndarray) else [each.take(rows) for each in numbers],
+            codes=self.codes.take(rows, 1),
+            offset=None if self.offset is None else self.offset[rows],
+            cells={name: Cells(each.column.take(rows)) for name, each in self.cells.items()},
         )
-        return Features(pick(self.numbers), pick(self.codes), texts, offset, sequences, images)  # type: ignore[arg-type]
 
+    def by_blocks(self, work: Callable[[Array, slice], Result], sources: Array | None = None) -> list[Result]:
+        """Runs the work on matrices of a few number rows at a time. It also gets their place among the `sources`."""
+        numbers = self.numbers
+        if isinstance(numbers, np.ndarray):
+            return [work(numbers if sources is None else numbers.take(sources, 0), _ALL)]
+        chosen = numbers if sources is None else [numbers[source] for source in sources.tolist()]
 
-def stacked(parts: Sequence[Features]) -> Features:
-    """The rows of all, in order."""
+        def of_block(place: slice) -> Result:
+            own = chosen[place]
+            return work(
+                own[0][None] if len(own) == 1 else np.concatenate(own, dtype=np.float64).reshape(len(own), -1), place
+            )
 
-    def joined(each: Sequence[Ragged]) -> Ragged:
-        return Ragged.of(np.concatenate([one.values for one in each]), np.concatenate([one.lengths for one in each]))
-
-    return Features(
-        np.concatenate([part.numbers for part in parts], 1),
-        np.concatenate([part.codes for part in parts], 1),
-        tuple(sparse.vstack(each, "csr") for each in zip(*(part.texts for part in parts), strict=True)),
-        None if parts[0].offset is None else np.concatenate([part.offset for part in parts if part.offset is not None]),
-        tuple(map(joined, zip(*(part.sequences for part in parts), strict=True))),
-        tuple(map(np.concatenate, zip(*(part.images for part in parts), strict=True))),
-    )
+        return in_threads(of_block, pieces(len(chosen), 8 * self.rows, _BLOCK_BYTES), self.rows * len(chosen))

@@ -1,6 +1,5 @@
 """A target that is itself a sequence: what it is made of, and the references that a row gives."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,29 +7,35 @@ from msgspec import Struct
 
 from fitserve.data.arrays import Array
 from fitserve.data.cells import nested_cells
-from fitserve.data.encoders.sequence import TokenEncoder, split_cells, vocabulary
-from fitserve.data.features import Ragged
 from fitserve.data.levels import spelling
+from fitserve.data.ragged import Ragged
 from fitserve.data.table import Column
-from fitserve.data.tokens import RESERVED, Tokenisation, joined, natural_split
+from fitserve.data.tokens import (
+    RESERVED,
+    Tokenisation,
+    joined,
+    natural_split,
+    numbered,
+    split_cells,
+    token_ids,
+    vocabulary,
+)
 from fitserve.errors import InvalidTarget
+from fitserve.notices import Notice
 from fitserve.wording import quoted
 
 MAX_LENGTH = 512
 
 
-class Generated(Struct, dict=True):
+class Generated(Struct, frozen=True):
     split: Tokenisation
     tokens: list[Any]  # With their JSON types, if the targets were lists.
     as_lists: bool
 
-    @cached_property
-    def _encoder(self) -> TokenEncoder:
-        return TokenEncoder("", False, self.split, [spelling(token) for token in self.tokens])
-
     def numbered(self, name: str, references: Array) -> Ragged:
         """Of each row's first reference."""
-        return self._encoder.numbered(split_cells(name, [each[0] for each in references], self.split, MAX_LENGTH))
+        rows = split_cells(name, [each[0] for each in references], self.split, MAX_LENGTH)
+        return numbered(rows, token_ids([spelling(token) for token in self.tokens]))
 
     def written(self, ids: list[int]) -> Any:
         """In the form of the training targets."""
@@ -53,10 +58,10 @@ def references_of(column: Column) -> Array:
     return found
 
 
-def learn_generated(name: str, references: Array, split_at_spaces: bool) -> Generated:
+def learn_generated(name: str, references: Array, split_at_spaces: bool, notices: list[Notice]) -> Generated:
     cells = [each and each[0] for each in references]
     as_lists = any(isinstance(cell, list) for cell in cells)
     split = "spaces" if as_lists or split_at_spaces else natural_split(cells)
-    tokens = vocabulary(split_cells(name, cells, split, MAX_LENGTH))
+    tokens = vocabulary(name, split_cells(name, cells, split, MAX_LENGTH), notices)
     typed = {spelling(token): token for cell in cells if isinstance(cell, list) for token in cell}
     return Generated(split, [typed.get(token, token) for token in tokens], as_lists)

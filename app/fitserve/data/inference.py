@@ -1,5 +1,6 @@
 """Decides a column's type from all of its values."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 
@@ -9,11 +10,19 @@ import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
 from fitserve.data.cells import depth, nested_cells
-from fitserve.data.dates import Order, read_dates
+from fitserve.data.dates import DateOrder, holds_dates, learn_days, readings_of
 from fitserve.data.levels import Levels, distinct
-from fitserve.data.numbers import Reading, looks_like_codes, numbers_of, plain_numbers, read_levels, read_numbers
+from fitserve.data.numbers import (
+    Reading,
+    looks_like_codes,
+    means_missing,
+    numbers_of,
+    plain_numbers,
+    read_levels,
+    read_numbers,
+)
 from fitserve.data.pictures import SIGNATURES
-from fitserve.data.table import Column, Decimal
+from fitserve.data.table import Column, Decimal, as_text
 from fitserve.data.types import TypeName
 from fitserve.data.words import rough_words
 from fitserve.notices import Notice
@@ -22,6 +31,8 @@ from fitserve.wording import quoted
 _FLOAT = pa.float64()
 _SAMPLE = 500
 _FEW_WHOLE_NUMBERS = 12
+_MIN_SHARE_OF_DATES = 0.8
+_CODE_OR_VERSION = re.compile(r"\d+|\d\.\d+\.\d\d")  # Eight digits alone may be a code, and 1.2.10 a version.
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|ids|uuid|guid|key|index|idx|row|rows?_?n(um|umber|ames?)?|rowid|no|nr|serial)\W*$"
     r"|^(id[\W_]|unnamed|#$|__index_level|(column|field)[ _]?1$|\.\.\.1$))|[a-z](Id|ID)$"
@@ -44,10 +55,9 @@ class Typed:
     def numbers(self) -> Array:
         return numbers_of(self.column, self.reading) if self.reading else read_numbers(self.column)
 
-    def days(self, order: Order | None = None) -> Array:
-        """Since 1970. With no order, the column's own values settle it."""
-        reading = read_dates(self.levels())
-        return reading.rows(self.column.name, order or reading.settle(self.column.name))
+    def days(self, order: DateOrder | None = None) -> Array:
+        """Counts from 1970. With no order, the column's own values settle it."""
+        return learn_days(self.column, order, self.known_levels)[1]
 
     @property
     def decimal(self) -> Decimal | None:
@@ -59,8 +69,11 @@ def infer(column: Column) -> Typed:
         return Typed(column, "number")
     if pa.types.is_boolean(column.cells.type):
         return Typed(column, "category")
+    if holds_dates(column):
+        return Typed(column, "date")
     if nested := nested_type(column):
         return Typed(column, nested)
+    column = column.as_text()
     if column.numbers is not None or not column.holds_text:
         return Typed(column, "category" if plain_numbers(column) is None else "number")
     typed = _infer_from_text(column)
@@ -74,6 +87,8 @@ def infer(column: Column) -> Typed:
 
 def nested_type(column: Column) -> TypeName | None:
     """Judged by the first cells; the encoder then holds every row to it."""
+    if pa.types.is_large_binary(column.cells.type):
+        return nested_type(replace(column, cells=as_text(column.cells.drop_null().slice(0, 1))))
     if column.numbers is not None or not (column.holds_text or pa.types.is_nested(column.cells.type)):
         return None
     head = column.cells.slice(0, 50).drop_null()
@@ -90,16 +105,13 @@ def nested_type(column: Column) -> TypeName | None:
     return "image" if deepest > 2 else "vector" if numbers and len(set(map(len, cells))) == 1 else "sequence"
 
 
-def _are_dates(levels: Levels, sample: pa.Array) -> bool:
+def _are_dates(sample: pa.Array) -> bool:
     """A stray value does not make a category of a date column either."""
     if not pc.any(pc.match_substring_regex(sample, r"^.{0,12}\d[^\d]{1,12}\d\d.{0,30}$|^[A-Za-z]+\W+\d{4}$")).as_py():
         return False
-    reading = read_dates(Levels(sample, levels.codes))
-    # Eight digits alone may be a code, and 1.2.10 a version.
-    dates = reading.readable & ~pc.match_substring_regex(sample, r"^\d+$|^\d\.\d+\.\d\d$").to_numpy(
-        zero_copy_only=False
-    )
-    return bool(dates.any() and dates.sum() >= 0.8 * (~reading.missing).sum())
+    texts = [text for text in sample.to_pylist() if not means_missing(text)]
+    dates = sum(not _CODE_OR_VERSION.fullmatch(text) and not all(map(math.isnan, readings_of(text))) for text in texts)
+    return dates > 0 and dates >= _MIN_SHARE_OF_DATES * len(texts)
 
 
 def _infer_from_text(column: Column) -> Typed:
@@ -113,7 +125,7 @@ def _infer_from_text(column: Column) -> Typed:
         reading = read_levels(column, levels)
         if not looks_like_codes(levels.values) and (typed := _as_numbers(column, reading)):
             return typed
-    if _are_dates(levels, sample):
+    if _are_dates(sample):
         return Typed(column, "date", levels)
     return Typed(column, "text" if _is_free_text(levels, sample) else "category", levels)
 

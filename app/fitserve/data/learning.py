@@ -1,156 +1,114 @@
-"""Learns a schema from a table's columns, and encodes them on the way."""
+"""Learns a schema from a table's columns, and reads them on the way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import structs
 
 from fitserve.cores import in_threads
 from fitserve.data.arrays import Array
-from fitserve.data.dates import read_dates
-from fitserve.data.encoders.base import Useless
+from fitserve.data.encoders.base import CellsEncoder, Useless, ignored
 from fitserve.data.encoders.category import learn_category
-from fitserve.data.encoders.derived import learn_derived
-from fitserve.data.encoders.image import learn_image
-from fitserve.data.encoders.number import learn_number
-from fitserve.data.encoders.sequence import MAX_STEPS, learn_sequence
-from fitserve.data.encoders.text import learn_text
-from fitserve.data.features import Features
-from fitserve.data.inference import Typed, infer, is_identifier
+from fitserve.data.encoders.number import NumericEncoder, learn_numeric
+from fitserve.data.features import Cells, Features
+from fitserve.data.inference import Typed, infer
+from fitserve.data.numbers import LARGEST, require_in_range
 from fitserve.data.schema import Schema
-from fitserve.data.table import Column, Table
-from fitserve.data.tokens import Tokenisation
-from fitserve.data.types import ColumnType, TypeName
-from fitserve.errors import InvalidRequest
+from fitserve.data.statistics import NumberStatistics, enough_missing, number_statistics
+from fitserve.data.table import Column
+from fitserve.data.types import ColumnType
+from fitserve.errors import InvalidValue
 from fitserve.notices import Notice
 from fitserve.wording import quoted
 
-_IDENTIFIER = "looks like a row number or an identifier; name it in features or types to use it"
-_NETWORKS_FOR = {"image": "cnn", "sequence": "rnn"}
-
 
 @dataclass(frozen=True)
-class InputRequirements:
-    """How an estimator wants its columns."""
+class Encoded:
+    """All the training rows, read once for every fold, candidate and member."""
 
-    text: ColumnType = field(default_factory=lambda: ColumnType(type="text", ngrams=2, weighting="tfidf"))
-    instead: Mapping[TypeName, TypeName] = field(default_factory=dict)  # What to make of an inferred type.
-    raw: bool = False  # It takes images and sequences.
-    text_in_order: bool = False  # Text is a sequence of tokens, not a bag of terms,
-    split: Tokenisation | None = "words"  # cut like this, or as suits the cells,
-    longest: int = MAX_STEPS  # and at most this long.
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Which columns to encode, and how."""
-
-    columns: Sequence[str]
-    chosen: bool  # The user named them, so none is set aside as an identifier.
-    types: Mapping[str, ColumnType]
-    requirements: InputRequirements
-    max_levels: int
+    schema: Schema
+    features: Features
+    statistics: NumberStatistics
+    notices: list[Notice]
 
 
 class _Learned(NamedTuple):
     encoder: Any
-    encoded: Any
+    values: Any
     notices: list[Notice]
 
 
-def learn_schema(table: Table, plan: Plan, weights: Array | None, notices: list[Notice]) -> tuple[Schema, Features]:
-    typed = in_threads(lambda name: typed_as_planned(table.columns[name], plan), plan.columns, table.rows)
-    numbers = np.empty((sum(each.type == "number" for each in typed), table.rows))
-    codes = np.empty((sum(each.type == "category" for each in typed), table.rows), np.int32)
-    free = {"number": iter(numbers), "category": iter(codes)}
-    slots = [(each, next(free[each.type]) if each.type in free else None) for each in typed]
-    learned = in_threads(lambda slot: _learn(slot[0], slot[1], plan, weights), slots, table.rows)
-    notices += [notice for each in learned for notice in each.notices]
-    schema = Schema([each.encoder for each in learned if each.encoder is not None])
-    encoded = {each.encoder.name: each.encoded for each in learned if each.encoder is not None}
+def typed_as_given(column: Column, given: ColumnType | None) -> Typed:
+    if given is None:
+        return infer(column)
+    return replace(infer(column), type="number", notice=None) if given.type == "number" else Typed(column, given.type)
 
-    def used(matrix: Array, kind: TypeName) -> Array:
-        """Closes the gaps that ignored columns left, in place."""
-        names = [each.column.name for each in typed if each.type == kind]
-        rows = [row for row, name in enumerate(names) if name in encoded]
-        for to, row in enumerate(rows):
-            if to != row:
-                matrix[to] = matrix[row]
-        return matrix[: len(rows)]
 
-    def of(encoders: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(encoded[encoder.name] for encoder in encoders)
-
-    numbers = (
-        np.concatenate([used(numbers, "number"), *of(schema.derived)]) if schema.derived else used(numbers, "number")
+def learn_schema(
+    columns: Sequence[Typed], rows: int, types: Mapping[str, ColumnType], weights: Array | None, max_levels: int
+) -> Encoded:
+    """Leaves out the columns that are empty or constant."""
+    codes = np.empty((sum(each.type == "category" for each in columns), rows), np.int32)
+    free = iter(codes)
+    slots = [(each, next(free) if each.type == "category" else None) for each in columns]
+    learned = in_threads(lambda slot: _learn(slot[0], slot[1], types.get(slot[0].column.name), max_levels), slots, rows)
+    notices = [notice for each in learned for notice in each.notices]
+    kept = [each.encoder is not None for each, (_, out) in zip(learned, slots, strict=True) if out is not None]
+    found = [each for each in learned if each.encoder is not None]
+    features = Features(
+        [values for each in found if isinstance(each.encoder, NumericEncoder) for values in each.values],
+        codes if all(kept) else codes[kept],
+        cells={each.encoder.name: each.values for each in found if isinstance(each.encoder, CellsEncoder)},
     )
-    return schema, Features(
-        numbers, used(codes, "category"), of(schema.texts), None, of(schema.sequences), of(schema.images)
+    schema = Schema([each.encoder for each in found], None, None)
+    features.codes_known = not any(each.optional for each in schema.categories)
+    return _without_constant_numbers(Encoded(schema, features, number_statistics(features, weights), notices))
+
+
+def _learn(typed: Typed, codes: Any, given: ColumnType | None, max_levels: int) -> _Learned:
+    column, notices = typed.column, [typed.notice] if typed.notice else []
+    if typed.type == "category":
+        try:
+            return _Learned(learn_category(typed, max_levels, codes, notices), None, notices)
+        except Useless as reason:
+            return _Learned(None, None, [ignored(column.name, reason)])
+    if typed.type == "text" or typed.type == "sequence" or typed.type == "image":
+        return _Learned(CellsEncoder(column.name, _has_blanks(column), typed.type), Cells(column), notices)
+    return _Learned(*learn_numeric(typed, given), notices)
+
+
+def _has_blanks(column: Column) -> bool:
+    if column.cells.null_count or not column.holds_text:
+        return bool(column.cells.null_count)
+    return not pc.all(pc.match_substring_regex(column.cells.cast(pa.large_string()), r"[\pL\pN\p{Sc}\p{So}]")).as_py()
+
+
+def _without_constant_numbers(encoded: Encoded) -> Encoded:
+    """Also refuses numbers too large or too small to compute with, and marks the columns with gaps as optional."""
+    schema, features, statistics = encoded.schema, encoded.features, encoded.statistics
+    owners = np.array(schema.number_owners, object)
+    for index in np.flatnonzero(np.maximum(-statistics.minimum, statistics.maximum) > LARGEST):
+        require_in_range(owners[index], features.numbers[index])
+    for name in owners[statistics.varies & (statistics.maximum - statistics.minimum < 1 / LARGEST)]:
+        raise InvalidValue(f"Column {quoted(name)} varies by less than {1 / LARGEST:g}; rescale it.", name)
+    varying, useless = set(owners[statistics.varies]), dict[str, str]()
+    for name, missing in zip(owners, statistics.missing.tolist(), strict=True):
+        if name not in varying and (missing == features.rows or not enough_missing(missing, features.rows)):
+            useless[name] = "is empty" if missing == features.rows else "is constant"
+    useless |= {each.name: "is empty" for each in schema.numerics if not each.width}
+    gappy = set(owners[statistics.missing > 0])
+    encoders = [
+        structs.replace(each, optional=True) if each.name in gappy else each
+        for each in schema.encoders
+        if each.name not in useless
+    ]
+    kept = np.flatnonzero([name not in useless for name in owners])
+    features = replace(
+        features, numbers=[features.numbers[index] for index in kept.tolist()], numbers_complete=gappy <= useless.keys()
     )
-
-
-def settled(table: Table, plan: Plan, notices: list[Notice]) -> Plan:
-    """With each column's type decided from all the rows, for fits on a part of them."""
-    types = {}
-    for typed in in_threads(lambda name: typed_as_planned(table.columns[name], plan), plan.columns, table.rows):
-        name = typed.column.name
-        if _set_aside(typed, plan):
-            notices.append(_ignored(name, _IDENTIFIER))
-            continue
-        types[name] = plan.types.get(name) or ColumnType(type=typed.type)
-        if typed.type == "date" and types[name].order is None:
-            types[name] = ColumnType(type="date", order=read_dates(typed.levels()).settle(name))
-    return replace(plan, columns=list(types), types=types)
-
-
-def typed_as_planned(column: Column, plan: Plan) -> Typed:
-    given = plan.types.get(column.name)
-    if given is not None:
-        typed = (
-            replace(infer(column), type="number", notice=None) if given.type == "number" else Typed(column, given.type)
-        )
-    else:
-        typed = infer(column)
-        if typed.type in plan.requirements.instead:
-            typed = replace(typed, type=plan.requirements.instead[typed.type], notice=None)
-    if typed.type in _NETWORKS_FOR and not plan.requirements.raw:
-        detail = f"Column {quoted(column.name)} has the type {typed.type}, which needs a neural kind"
-        raise InvalidRequest(f"{detail} such as {_NETWORKS_FOR[typed.type]}; or leave it out of features.", column.name)
-    return typed
-
-
-def _learn(typed: Typed, out: Any, plan: Plan, weights: Array | None) -> _Learned:
-    column, name, requirements = typed.column, typed.column.name, plan.requirements
-    given = plan.types.get(name)
-    notices = [typed.notice] if typed.notice else []
-    try:
-        if _set_aside(typed, plan):
-            raise Useless(_IDENTIFIER)
-        if typed.type == "number":
-            return _Learned(learn_number(typed, weights, out, notices), None, notices)
-        if typed.type == "category":
-            return _Learned(
-                learn_category(typed, given.reference if given else None, plan.max_levels, weights, out, notices),
-                None,
-                notices,
-            )
-        options = given or ColumnType(type=typed.type)
-        if typed.type == "image":
-            return _Learned(*learn_image(column, options), notices)
-        if typed.type == "sequence" or (typed.type == "text" and requirements.text_in_order):
-            split = "spaces" if typed.type == "sequence" else requirements.split
-            return _Learned(*learn_sequence(column, split, requirements.longest, notices), notices)
-        if typed.type == "text":
-            return _Learned(*learn_text(column, options.over(requirements.text), weights), notices)
-        return _Learned(*learn_derived(column, options, weights, notices), notices)
-    except Useless as reason:
-        return _Learned(None, None, [_ignored(name, reason)])
-
-
-def _set_aside(typed: Typed, plan: Plan) -> bool:
-    return not plan.chosen and typed.column.name not in plan.types and is_identifier(typed)
-
-
-def _ignored(name: str, reason: object) -> Notice:
-    return Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)
+    notices = encoded.notices + [ignored(name, reason) for name, reason in useless.items()]
+    return Encoded(Schema(encoders, None, None), features, statistics.take(kept), notices)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,17 @@ class Levels:
     def spread(self, per_value: Array, missing: float) -> Array:
         """Gives each row the entry of its value."""
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
+
+    def mapped(self, value_of: Callable[[str], float]) -> Array:
+        """Gives each row the number for its text, or NaN. An error about a text points at its first row."""
+        values = []
+        try:
+            for text in self.spellings():
+                values.append(value_of(text))
+        except InvalidValue as error:
+            error.row = self.first_row(len(values))
+            raise
+        return self.spread(np.array(values, float), np.nan)
 
     def blanks_among(self, column: Column) -> list[str]:
         """The values that mean missing in this file. Among codes such as ZA and BW, NA is one of them."""
@@ -95,6 +106,7 @@ def distinct(column: Column) -> Levels:
         row = pc.index(column.cells.is_valid(), True).as_py()
         detail = f"Column {quoted(column.name)} holds lists or objects; send one plain value a row, or leave it out."
         raise InvalidValue(detail, column.name, max(row, 0))
+    column = column.as_text()
     cells = column.cells.cast(pa.string()) if pa.types.is_null(column.cells.type) else column.cells
     encoded = cells.dictionary_encode().unify_dictionaries().combine_chunks()
     values = encoded.dictionary

@@ -45,10 +45,20 @@ def is_missing_word(texts: pa.Array) -> Array:
     return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), words).to_numpy(zero_copy_only=False)
 
 
+def means_missing(text: str) -> bool:
+    return text.strip().lower() in ("", *MISSING_WORDS, *_DASHES)
+
+
 def looks_like_codes(texts: pa.Array | pa.ChunkedArray) -> bool:
     suspects = texts.filter(pc.or_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 15)))
     suspects = suspects.filter(pc.ascii_is_decimal(suspects))
     return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
+
+
+def whole_numbers(column: Column) -> Array | None:
+    """Gives a complete column of integers in its own type. As floats, small counts would take eight times the room."""
+    cells = column.cells
+    return cells.to_numpy() if pa.types.is_integer(cells.type) and not cells.null_count else None
 
 
 def plain_numbers(column: Column) -> pa.ChunkedArray | None:
@@ -136,7 +146,7 @@ def read_numbers(column: Column, default: Decimal | None = None) -> Array:
 
 def require_in_range(name: str, values: Array) -> bool:
     """Refuses infinities and their like. Returns whether any value is missing."""
-    if np.vdot(values, values) < LARGEST**2:
+    if values.dtype.kind != "f" or np.vdot(values, values) < LARGEST**2:
         return False
     if (row := first(np.abs(values) > LARGEST)) is not None:
         detail = f"Column {quoted(name)} holds {values[row]}; a number must lie within ±{LARGEST:g}."

@@ -1,4 +1,4 @@
-"""One cell as a picture: a base64 PNG or JPEG, or nested lists."""
+"""One cell as a picture: a PNG or JPEG, as bytes or in base64, or nested lists."""
 
 import base64
 import io
@@ -25,13 +25,10 @@ def read_picture(cell: Any, at_least: int) -> Array:
     """(height, width, 1 or 3). A file's values run from 0 to 255; a large one may come scaled down to `at_least`."""
     if isinstance(cell, list):
         return _from_lists(cell)
-    if not isinstance(cell, str):
+    if not isinstance(cell, str | bytes):
         raise BadPicture("is missing" if cell is None else "is neither a base64 string nor nested lists")
     try:
-        text = "".join(cell.split(",", 1)[-1].split())
-        content = base64.b64decode(
-            text + "=" * (-len(text) % 4), altchars=b"-_" if "-" in text or "_" in text else None, validate=True
-        )
+        content = cell if isinstance(cell, bytes) else _from_base64(cell)
         with Image.open(io.BytesIO(content), formats=("PNG", "JPEG")) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -40,7 +37,7 @@ def read_picture(cell: Any, at_least: int) -> Array:
     except Image.DecompressionBombError:
         raise HugePicture(f"has over {MAX_PIXELS:,} pixels") from None
     except (ValueError, OSError, SyntaxError, EOFError):
-        raise BadPicture("is not a whole PNG or JPEG in base64") from None
+        raise BadPicture("is not a whole PNG or JPEG" + " in base64" * isinstance(cell, str)) from None
 
 
 def resized(picture: Array, height: int, width: int) -> Array:
@@ -48,6 +45,12 @@ def resized(picture: Array, height: int, width: int) -> Array:
         return picture
     planes = (Image.fromarray(np.ascontiguousarray(plane, np.float32)) for plane in picture.transpose(2, 0, 1))
     return np.stack([np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR)) for plane in planes], 2)
+
+
+def _from_base64(cell: str) -> bytes:
+    text = "".join(cell.split(",", 1)[-1].split())
+    url_safe = "-" in text or "_" in text
+    return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_" if url_safe else None, validate=True)
 
 
 def _from_image(image: Image.Image, at_least: int) -> Array:

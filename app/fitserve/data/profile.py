@@ -1,76 +1,59 @@
-"""What a table seems to hold, so that a user sees a misread before fitting."""
-
-from dataclasses import replace
-from typing import Any
+"""What each column held in training. Requests are compared with it."""
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
 
-from fitserve.cores import in_threads
-from fitserve.data.inference import Typed, infer
-from fitserve.data.table import Column, Table, in_one_piece
-from fitserve.errors import InvalidValue
-from fitserve.notices import Notice
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.data.statistics import NumberStatistics
 
-_EXAMPLES = 3
-
-
-class ColumnProfile(Struct):
-    name: str
-    type: str
-    missing: int
-    examples: list[Any]
+QUANTILES = np.linspace(0.05, 0.95, 19)
+# A value is far outside if it passes an end by this share of the range. On the side of a long tail the share is larger:
+# it grows to the second figure as the median nears the other end.
+_EVEN_MARGIN, _SKEWED_MARGIN = 0.5, 2.0
+_MIN_DATE_MARGIN_DAYS = 365.0  # Later dates are what a model is for.
 
 
-def profile(table: Table) -> tuple[list[ColumnProfile], list[Notice]]:
-    """Also puts each column in the form that is quickest to fit from: in place, so that no second table is held.
+class TrainingProfile(Struct, frozen=True):
+    rows: int
+    missing_shares: Array  # Of each input, in the schema's order.
+    minimum: Array  # Of each row of `Features.numbers`.
+    maximum: Array
+    quantiles: Array  # (numbers, QUANTILES)
+    sampled_rows: int  # How many rows the quantiles are from.
+    level_shares: list[Array]  # Of each category, with the missing values last.
 
-    A column's source text is kept, as a fit may ask for another type.
-    """
-
-    def settle(name: str) -> tuple[ColumnProfile, Notice | None]:
-        column, described, notice = _profile(table, table.columns[name])
-        table.columns[name] = replace(column, cells=pa.chunked_array([in_one_piece(column.cells)]))
-        return described, notice
-
-    found = in_threads(settle, list(table.columns), table.rows)
-    return [described for described, _ in found], table.warnings + [notice for _, notice in found if notice]
-
-
-def _profile(table: Table, column: Column) -> tuple[Column, ColumnProfile, Notice | None]:
-    typed = infer(column)
-    try:
-        with table.locating():
-            return *(_numbers(typed) if typed.type == "number" else _labels(typed)), typed.notice
-    except InvalidValue as error:
-        described = ColumnProfile(column.name, typed.type, column.cells.null_count, [])
-        return column, described, Notice("type_inferred", error.detail, column.name)
+    def ordinary_range(self, dates: Array) -> tuple[Array, Array]:
+        """Gives the bounds that a new value seldom passes, however long its tail. `dates` marks those numbers."""
+        ends = np.array([self.minimum, self.quantiles[:, len(QUANTILES) // 2], self.maximum])
+        low, high = _widened(ends)
+        # A positive amount in too large a unit comes near zero, which is far only on a scale of ratios.
+        positive = (self.minimum > 0) & ~dates
+        low[positive] = np.maximum(low[positive], np.exp(_widened(np.log(ends[:, positive]))[0]))
+        margin = np.maximum(self.maximum - self.minimum, _MIN_DATE_MARGIN_DAYS)
+        return np.where(dates, self.minimum - margin, low), np.where(dates, self.maximum + margin, high)
 
 
-def _numbers(typed: Typed) -> tuple[Column, ColumnProfile]:
-    column, values = typed.column, typed.numbers()
-    examples = list(dict.fromkeys(values[:1000][np.isfinite(values[:1000])].tolist()))[:_EXAMPLES]
-    described = ColumnProfile(column.name, "number", int(np.isnan(values).sum()), examples)
-    # What was read with a decimal mark is read again at fit, so that the model learns the mark.
-    keep = column.untyped and typed.decimal is None
-    return replace(column, numbers=pa.chunked_array([values]) if keep else None), described
+def profile_of(schema: Schema, features: Features, statistics: NumberStatistics) -> TrainingProfile:
+    rows, ordered = features.rows, np.sort(statistics.sample)
+    last_known = (ordered == ordered).sum(1, keepdims=True).clip(min=1) - 1
+    quantiles = np.take_along_axis(ordered, (last_known * QUANTILES).round().astype(int), 1)
+    minimum, maximum = np.nan_to_num(statistics.minimum), np.nan_to_num(statistics.maximum)
+    level_shares = [
+        np.bincount(codes, minlength=len(each.levels) + 1) / rows
+        for each, codes in zip(schema.categories, features.codes, strict=True)
+    ]
+    missing = dict(zip(schema.number_owners, (statistics.missing / rows).tolist(), strict=True))
+    missing |= {each.name: shares[-1] for each, shares in zip(schema.categories, level_shares, strict=True)}
+    missing |= {name: each.column.cells.null_count / rows for name, each in features.cells.items()}
+    shares = np.array([missing[each.name] for each in schema.encoders], float)
+    quantiles = np.fmax(quantiles, minimum[:, None])  # The sample may hold no value of a column.
+    return TrainingProfile(rows, shares, minimum, maximum, quantiles, ordered.shape[1], level_shares)
 
 
-def _labels(typed: Typed) -> tuple[Column, ColumnProfile]:
-    if typed.type in ("image", "vector", "sequence"):
-        cells = typed.column.cells
-        examples = [str(cell)[:80] for cell in cells.slice(0, _EXAMPLES).drop_null().to_pylist()]
-        return typed.column, ColumnProfile(typed.column.name, typed.type, cells.null_count, examples)
-    column, levels = typed.column, typed.levels()
-    known = levels.without(levels.blanks_among(column))
-    examples = [text[:80] for text in replace(known, values=known.values[:_EXAMPLES]).spellings()]
-    missing = known.codes < 0
-    if typed.type == "date":
-        missing = np.isnan(days := typed.days())
-        seconds = np.round(days[~missing][:_EXAMPLES] * 86_400).astype(np.int64)
-        examples = [str(moment).removesuffix("T00:00:00") for moment in seconds.astype("datetime64[s]")]
-    if typed.type != "text" and column.holds_text:
-        cells = pa.DictionaryArray.from_arrays(pa.array(levels.codes, mask=levels.codes < 0), levels.values)
-        column = replace(column, cells=pa.chunked_array([cells]))
-    return column, ColumnProfile(column.name, typed.type, int(missing.sum()), examples)
+def _widened(ends: Array) -> tuple[Array, Array]:
+    minimum, median, maximum = ends
+    skew = (maximum - median) - (median - minimum)  # From minus the range to the range.
+    even, growth = _EVEN_MARGIN * (maximum - minimum), _SKEWED_MARGIN - _EVEN_MARGIN
+    return minimum - even + growth * skew.clip(max=0), maximum + even + growth * skew.clip(min=0)

@@ -1,10 +1,10 @@
 """A model's input columns: decided at fit, then applied to every request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from itertools import chain
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,102 +12,64 @@ from msgspec import Struct
 
 from fitserve.cores import in_threads
 from fitserve.data.arrays import Array, first
+from fitserve.data.encoders.base import CellsEncoder, Encoder
 from fitserve.data.encoders.category import CategoryEncoder
-from fitserve.data.encoders.derived import DateEncoder, Derived, OrdinalEncoder, VectorEncoder
-from fitserve.data.encoders.image import ImageEncoder
-from fitserve.data.encoders.number import NumberEncoder
-from fitserve.data.encoders.sequence import StepsEncoder, TokenEncoder
-from fitserve.data.encoders.text import TextEncoder
-from fitserve.data.features import Features
+from fitserve.data.encoders.number import DateEncoder, NumberEncoder, NumericEncoder, OrdinalEncoder, VectorEncoder
+from fitserve.data.features import Cells, Features
 from fitserve.data.numbers import read_numbers, require_in_range
 from fitserve.data.table import Column, Table
 from fitserve.errors import InvalidValue, MissingColumn
-from fitserve.notices import Notice
 from fitserve.wording import quoted
 
-AnyEncoder = (
-    NumberEncoder
-    | CategoryEncoder
-    | OrdinalEncoder
-    | DateEncoder
-    | VectorEncoder
-    | TextEncoder
-    | TokenEncoder
-    | StepsEncoder
-    | ImageEncoder
-)
+AnyEncoder = NumberEncoder | OrdinalEncoder | DateEncoder | VectorEncoder | CategoryEncoder | CellsEncoder
+Role = Literal["feature", "offset", "exposure"]
 
 
-class Schema(Struct, dict=True):
+class Schema(Struct, dict=True, frozen=True):
     encoders: list[AnyEncoder]
-    offset: str | None = None
-    exposure: str | None = None
+    offset: str | None
+    exposure: str | None
 
     @cached_property
-    def numbers(self) -> list[NumberEncoder]:
-        return self._of(NumberEncoder)
-
-    @cached_property
-    def derived(self) -> list[Derived]:
-        return self._of(Derived)
+    def numerics(self) -> list[NumericEncoder]:
+        return [each for each in self.encoders if isinstance(each, NumericEncoder)]
 
     @cached_property
     def categories(self) -> list[CategoryEncoder]:
-        return self._of(CategoryEncoder)
+        return [each for each in self.encoders if isinstance(each, CategoryEncoder)]
 
     @cached_property
-    def texts(self) -> list[TextEncoder]:
-        return self._of(TextEncoder)
+    def cells(self) -> list[CellsEncoder]:
+        return [each for each in self.encoders if isinstance(each, CellsEncoder)]
 
     @cached_property
-    def sequences(self) -> list[TokenEncoder | StepsEncoder]:
-        return self._of(TokenEncoder | StepsEncoder)
+    def number_owners(self) -> list[str]:
+        """The column behind each row of `Features.numbers`."""
+        return [each.name for each in self.numerics for _ in range(each.width)]
 
     @cached_property
-    def images(self) -> list[ImageEncoder]:
-        return self._of(ImageEncoder)
-
-    @cached_property
-    def number_terms(self) -> list[str]:
-        """The name of each row of `Features.numbers`."""
-        return [each.name for each in self.numbers] + [name for each in self.derived for name in each.term_names()]
-
-    @cached_property
-    def number_rows(self) -> dict[str, slice]:
-        """Which rows of `Features.numbers` a column gives."""
-        widths = {each.name: 1 for each in self.numbers} | {each.name: len(each.means) for each in self.derived}
-        return {
-            name: slice(end - widths[name], end) for name, end in zip(widths, accumulate(widths.values()), strict=True)
-        }
-
-    @cached_property
-    def means(self) -> Array:
-        """(number terms, 1): what was taken off `Features.numbers`."""
-        return np.concatenate([[each.mean for each in self.numbers], *(each.means for each in self.derived)])[:, None]
+    def roles(self) -> dict[str, Role]:
+        """The inputs that are no mere features."""
+        named: list[tuple[str | None, Role]] = [(self.offset, "offset"), (self.exposure, "exposure")]
+        return {name: role for name, role in named if name is not None}
 
     @cached_property
     def inputs(self) -> dict[str, str]:
-        roles = {name: "number" for name in (self.offset, self.exposure) if name is not None}
-        return {encoder.name: encoder.type_name for encoder in self.encoders} | roles
+        """Each input's type."""
+        return {encoder.name: encoder.type_name for encoder in self.encoders} | dict.fromkeys(self.roles, "number")
 
-    def encode(self, table: Table, notices: list[Notice]) -> Features:
-        numbers = np.empty((len(self.means), table.rows))
+    def read(self, table: Table) -> Features:
         codes = np.empty((len(self.categories), table.rows), np.int32)
-
-        def fill(slot: tuple[Any, Array]) -> list[Notice]:
-            found: list[Notice] = []
-            slot[0].encode(self._column(table, slot[0]), slot[1], found)
-            return found
-
-        def whole(encoders: Sequence[Any]) -> tuple[Any, ...]:
-            return tuple(encoder.encode(self._column(table, encoder), notices) for encoder in encoders)
-
-        slots: list[Any] = [*zip(self.numbers, numbers, strict=False), *zip(self.categories, codes, strict=True)]
-        slots += [(encoder, numbers[self.number_rows[encoder.name]]) for encoder in self.derived]
-        for found in in_threads(fill, slots, table.rows):
-            notices += found
-        offset = self.offset_of(lambda name: required_numbers(table, name))
-        return Features(numbers, codes, whole(self.texts), offset, whole(self.sequences), whole(self.images))
+        numbers = in_threads(lambda each: each.read(self._column(table, each)), self.numerics, table.rows)
+        slots = list(zip(self.categories, codes, strict=True))
+        unseen = in_threads(lambda slot: slot[0].read(self._column(table, slot[0]), slot[1]), slots, table.rows)
+        return Features(
+            list(chain.from_iterable(numbers)),
+            codes,
+            self.offset_of(lambda name: required_numbers(table, name)),
+            {each.name: found for each, found in zip(self.categories, unseen, strict=True)},
+            {each.name: Cells(self._column(table, each)) for each in self.cells},
+        )
 
     def offset_of(self, read: Callable[[str], Array]) -> Array | None:
         offset = None if self.offset is None else read(self.offset)
@@ -119,10 +81,7 @@ class Schema(Struct, dict=True):
         with np.errstate(divide="ignore"):
             return np.log(exposure) if offset is None else offset + np.log(exposure)
 
-    def _of(self, kind: Any) -> list[Any]:
-        return [encoder for encoder in self.encoders if isinstance(encoder, kind)]
-
-    def _column(self, table: Table, encoder: AnyEncoder) -> Column:
+    def _column(self, table: Table, encoder: Encoder) -> Column:
         name, column = encoder.name, table.find(encoder.name)
         if column is not None and column.name != name and column.name in self.inputs:
             column = None  # It is another input, whose name is merely alike.
@@ -137,7 +96,7 @@ class Schema(Struct, dict=True):
 
 
 def required_numbers(table: Table, name: str) -> Array:
-    """A weight, offset or exposure: no statistic could stand in for a missing one."""
+    """Reads a weight, offset or exposure: no statistic could stand in for a missing one."""
     column = table.require(name)
     values = read_numbers(column)
     if require_in_range(name, values):

@@ -1,12 +1,15 @@
 """A table as it was sent: named columns whose types are not decided yet."""
 
+import base64
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -23,6 +26,14 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Writes timestamps as text and bytes as base64. Other cells stay as they are."""
+    if pa.types.is_large_binary(cells.type):
+        texts = [cell and base64.b64encode(cell).decode() for cell in cells.to_pylist()]
+        return pa.chunked_array([texts], pa.large_string())
+    return cells.cast(pa.large_string()) if pa.types.is_temporal(cells.type) else cells
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -37,6 +48,10 @@ class Column:
     def holds_text(self) -> bool:
         kind = self.cells.type
         return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind)
+
+    def as_text(self) -> "Column":
+        """Spells out timestamps and bytes, for a use that takes them as labels or as text."""
+        return self if (cells := as_text(self.cells)) is self.cells else replace(self, cells=cells)
 
     def slice(self, start: int, rows: int) -> "Column":
         numbers = None if self.numbers is None else self.numbers.slice(start, rows)
@@ -67,6 +82,8 @@ class Table:
     positional: bool = False  # Sent as X, so a column too many is a mistake.
     origin: Array | None = None  # Each row's index in the table as it was sent.
     release: Callable[[], None] = _keep  # Lets the system take back a mapped file's pages until they are read again.
+    dataset: str | None = None  # Its id, if it is a stored one.
+    sha256: str | None = None  # Of the file that it was read from.
 
     def find(self, name: str) -> Column | None:
         if name in self.columns:
@@ -101,12 +118,18 @@ class Table:
         try:
             yield
         except DomainError as error:
-            if error.row is not None and not hasattr(error, "__notes__"):
-                error.row = error.row if self.origin is None else int(self.origin[error.row])
-                place = f"Line {self.first_line + error.row}" if self.first_line else f"Row {error.row} (from 0)"
-                error.detail = f"{place}: {error.detail}"
-                error.add_note(place)
+            locate(error, self.origin, self.first_line)
             raise
+
+    def checksum(self) -> str:
+        """Gives the SHA-256 of the file or, for a table that came as JSON, of its names and cells."""
+        if self.sha256 is not None:
+            return self.sha256
+        digest = sha256()
+        for name, column in self.columns.items():
+            digest.update(msgspec.json.encode([name, str(column.cells.type)]))
+            digest.update(pa.record_batch([in_one_piece(column.cells)], [name]).serialize())
+        return digest.hexdigest()
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[Column]]:
@@ -114,6 +137,15 @@ class Table:
         for name, column in self.columns.items():
             alike.setdefault(_as_words(name), []).append(column)
         return alike
+
+
+def locate(error: DomainError, origin: Array | None = None, first_line: int | None = None) -> None:
+    """Starts the error's detail with its row or line, once. `origin` has each row's index as it was sent."""
+    if error.row is not None and not hasattr(error, "__notes__"):
+        error.row = error.row if origin is None else int(origin[error.row])
+        place = f"Line {first_line + error.row}" if first_line else f"Row {error.row} (from 0)"
+        error.detail = f"{place}: {error.detail}"
+        error.add_note(place)
 
 
 def in_one_piece(cells: pa.ChunkedArray) -> pa.Array:

@@ -18,7 +18,7 @@ from fitserve.wording import listed, quoted
 Task = Literal["classification", "regression", "generation"]
 
 
-class Target(Struct, dict=True, rename={"constant": "usual"}):
+class Target(Struct, dict=True, frozen=True):
     name: str
     task: Task
     classes: list[Any] | None = None

@@ -84,11 +84,10 @@ class TargetColumn:
             raise InvalidTarget(f"{detail} Use a classifier, such as logistic or softmax.", name)
         return Target(name, "regression", decimal=self.typed.decimal), self.numbers
 
-    def for_generation(self) -> tuple[Target, Array]:
+    def for_generation(self, notices: list[Notice]) -> tuple[Target, Array]:
         name, references = self.column.name, references_of(self.column)
-        return Target(
-            name, "generation", generated=learn_generated(name, references, self.given == "sequence")
-        ), references
+        generated = learn_generated(name, references, self.given == "sequence", notices)
+        return Target(name, "generation", generated=generated), references
 
     def for_classification(self, notices: list[Notice]) -> tuple[list[Label], Array]:
         """The sorted labels, and each row's index among them; NaN where it has none."""
@@ -120,7 +119,7 @@ class TargetColumn:
 def _labels(found: Levels, column: Column, notices: list[Notice]) -> list[Any]:
     """Each distinct value as a JSON label. A file has no types, so its TRUE and false are booleans."""
     if not pa.types.is_large_string(found.values.type):
-        return found.spellings() if pa.types.is_temporal(found.values.type) else found.values.to_pylist()
+        return found.values.to_pylist()
     labels = found.values.to_pylist()
     if not column.untyped:
         return labels
@@ -152,11 +151,11 @@ def class_target(name: str, classes: list[Label], positive: Label | None, notice
         return target
     spellings = [folded(spelling(label)) for label in classes]
     if positive is not None:
-        target.positive = target.index_of(positive)
+        event = target.index_of(positive)
     elif set(spellings) in _PLAIN_EVENTS:
-        target.positive = spellings.index(max(spellings))
+        event = spellings.index(max(spellings))
     else:
-        target.positive = 1
+        event = 1
         detail = f"{quoted(classes[1])} is taken as the event, being the last class; set positive to choose."
         notices.append(Notice("positive_assumed", detail, name))
-    return target
+    return Target(name, "classification", classes, event)

@@ -1,12 +1,19 @@
 """Cuts a cell into tokens in ways that can be undone, as generated text needs."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Literal
 
+import numpy as np
 import regex
 
 from fitserve.data.levels import spelling
+from fitserve.data.ragged import Ragged
 from fitserve.data.words import UNSPACED, words_of
+from fitserve.errors import InvalidValue, TooLarge
+from fitserve.notices import Notice
+from fitserve.wording import quoted
 
 Tokenisation = Literal["spaces", "words", "pieces", "characters"]
 
@@ -39,3 +46,45 @@ def natural_split(cells: Sequence[Any]) -> Tokenisation:
     sample = [split_cell(cell, "pieces") for cell in cells[:: max(len(cells) // 5000, 1)]]
     pieces = [piece for row in sample for piece in row]
     return "characters" if len(pieces) < 3 * len(sample) and len(set(pieces)) * 2 > len(pieces) else "pieces"
+
+
+MAX_STEPS = 5000
+
+
+def split_cells(name: str, cells: Sequence[Any], split: Tokenisation, longest: int) -> list[list[str]]:
+    rows = []
+    for row, cell in enumerate(cells):
+        if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(each, list | dict) for each in cell)):
+            raise InvalidValue(f"Column {quoted(name)} takes a string or a flat list of tokens.", name, row)
+        rows.append(split_cell(cell, split))
+        require_short(name, len(rows[-1]), longest, row)
+    return rows
+
+
+def require_short(name: str, length: int, longest: int, row: int) -> None:
+    if length > longest:
+        raise TooLarge(
+            f"Column {quoted(name)} has {length:,} steps here, and may have {longest:,}; cut it up.", name, row
+        )
+
+
+def vocabulary(name: str, rows: Sequence[Sequence[str]], notices: list[Notice]) -> list[str]:
+    """Lists the tokens to keep, from the commonest."""
+    counts = Counter(chain.from_iterable(rows))
+    if len(counts) > MAX_VOCABULARY:
+        notices.append(vocabulary_cut(name, MAX_VOCABULARY, len(counts), "tokens", "The others count as unknown."))
+    return [token for token, _ in counts.most_common(MAX_VOCABULARY)]
+
+
+def vocabulary_cut(name: str, kept: int, found: int, unit: str, advice: str) -> Notice:
+    detail = f"Only the commonest {kept:,} of the {found:,} {unit} in {quoted(name)} are kept. {advice}"
+    return Notice("vocabulary_cut", detail, name)
+
+
+def token_ids(tokens: Sequence[str]) -> dict[str, int]:
+    return {token: index for index, token in enumerate(tokens, RESERVED)}
+
+
+def numbered(rows: Sequence[Sequence[str]], ids: Mapping[str, int]) -> Ragged:
+    values = np.array([ids.get(token, UNKNOWN) for token in chain.from_iterable(rows)], np.int64)
+    return Ragged.of(values, list(map(len, rows)))

@@ -10,7 +10,8 @@ import regex
 
 from fitserve.cores import in_threads, pieces
 from fitserve.data.arrays import Array
-from fitserve.data.table import folded
+from fitserve.data.levels import distinct
+from fitserve.data.table import Column, folded
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _CHARACTER = regex.compile(rf"{UNSPACED}\p{{M}}*")
@@ -75,3 +76,10 @@ def tokenise(texts: pa.Array) -> Tokens:
 
     ids, row_lengths = map(np.concatenate, zip(*in_threads(numbered, range(len(parts)), size), strict=True))
     return Tokens(words.dictionary.to_pylist(), ids, np.append(0, row_lengths.cumsum(dtype=np.int64)))
+
+
+def tokens_of(column: Column) -> Tokens:
+    if column.holds_text:
+        return tokenise(column.cells.cast(pa.large_string()).combine_chunks())
+    found = distinct(column)
+    return tokenise(pa.array(found.spellings(), pa.large_string()).take(pa.array(found.codes, mask=found.codes < 0)))

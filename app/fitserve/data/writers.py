@@ -1,8 +1,6 @@
 """Writes answers as a table."""
 
-from collections.abc import Iterator
-from itertools import chain
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import msgspec
 import pyarrow as pa
@@ -10,24 +8,44 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
+from fitserve.notices import Notice
+
 TableFormat = Literal["csv", "parquet", "arrow"]
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
 
 
-def write_table(parts: Iterator[pa.Table], file: IO[bytes], form: TableFormat) -> None:
-    """One part at a time, so that memory does not grow with the rows."""
-    parts = map(_for_spreadsheets, parts) if form == "csv" else parts
-    first = next(parts)
-    if form == "parquet":  # Compressing or indexing probabilities gains nothing.
-        labels = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-        writer = pq.ParquetWriter(file, first.schema, use_dictionary=labels, compression="none", write_statistics=False)
-    else:
-        writer = (csv.CSVWriter if form == "csv" else pa.ipc.new_stream)(file, first.schema)
-    with writer:
-        for part in chain([first], parts):
-            writer.write_table(part.cast(first.schema))
+class TableWriter:
+    """Takes one part at a time, so that memory does not grow with the rows."""
+
+    def __init__(self, file: IO[bytes], form: TableFormat) -> None:
+        self.file, self._form = file, form
+        self._writer: Any = None
+
+    def write(self, part: pa.Table, notices: list[Notice] | None = None) -> None:
+        """The last part comes with the warnings, which Arrow and Parquet keep as metadata."""
+        part = _for_spreadsheets(part) if self._form == "csv" else part
+        if self._writer is None:
+            self._schema, self._writer = part.schema, self._opened(part.schema)
+        part, metadata = part.cast(self._schema), {"warnings": msgspec.json.encode(notices)}
+        if notices is not None and self._form == "arrow":
+            *batches, last = part.to_batches()
+            self._writer.write_table(pa.Table.from_batches(batches, self._schema))
+            self._writer.write_batch(last, custom_metadata=metadata)
+        else:
+            self._writer.write_table(part)
+        if notices is not None:
+            if self._form == "parquet":
+                self._writer.add_key_value_metadata(metadata)
+            self._writer.close()
+
+    def _opened(self, schema: pa.Schema) -> Any:
+        if self._form != "parquet":
+            return (csv.CSVWriter if self._form == "csv" else pa.ipc.new_stream)(self.file, schema)
+        # Compressing or indexing probabilities gains nothing.
+        labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        return pq.ParquetWriter(self.file, schema, use_dictionary=labels, compression="none", write_statistics=False)
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 
-Scores = Callable[[Features], Array]
+Scores = Callable[[Prepared], Array]
 
 
 @dataclass(frozen=True)
@@ -23,55 +23,62 @@ class Attribution:
     columns: dict[str, Array]
     # For each text column and row, each term or token with its part.
     terms: dict[str, list[list[tuple[int, float]]]] = field(default_factory=dict)
+    offset_slope: Array | float = 0.0  # What one unit of offset adds.
 
 
-def mean_rows(schema: Schema, features: Features) -> Features:
-    """As many rows of training means, with no words. The unseen level stands for the mean of a category."""
-    unseen = np.array([len(each.levels) for each in schema.categories], features.codes.dtype)[:, None]
-    texts = tuple(sparse.csr_matrix(each.shape) for each in features.texts)
+def mean_rows(preparation: Preparation, prepared: Prepared) -> Prepared:
+    """Gives as many rows of training means, with no words. The unseen level stands for the mean of a category."""
+
+    def repeated(values: Array) -> Array:
+        return values[:, None].repeat(prepared.rows, 1)
+
     return replace(
-        features,
-        numbers=np.zeros(features.numbers.shape),
-        codes=unseen.repeat(features.rows, 1),
-        texts=texts,
+        prepared,
+        numbers=repeated(preparation.means - preparation.centres),
+        codes=repeated(np.array([len(each.levels) for each in preparation.categories], prepared.codes.dtype)),
         offset=None,
+        factors=None if preparation.factors is None else repeated(preparation.factors.means),
+        texts=tuple(sparse.csr_matrix(each.shape) for each in prepared.texts),
     )
 
 
-def attribute(scores: Scores, schema: Schema, features: Features, contrast: Array) -> Attribution:
+def attribute(scores: Scores, preparation: Preparation, prepared: Prepared, contrast: Array) -> Attribution:
     """Of the score `(scores * contrast).sum(1)`."""
-    base = mean_rows(schema, features)
+    base = mean_rows(preparation, prepared)
     baseline = (scores(base) * contrast).sum(1)
-    columns = {encoder.name: np.zeros(features.rows) for encoder in schema.encoders}
-    categories, texts = (
-        {each.name: index for index, each in enumerate(part)} for part in (schema.categories, schema.texts)
-    )
+    columns = {name: np.zeros(prepared.rows) for name in preparation.columns}
+    factors = [] if preparation.factors is None else preparation.factors.columns
+    categories = {each.name: index for index, each in enumerate(preparation.categories)}
+    texts = {each.name: index for index, each in enumerate(preparation.texts)}
     for order in (list(columns), list(reversed(columns))):
-        partial, before = mean_rows(schema, features), baseline
+        partial, before = mean_rows(preparation, prepared), baseline
         for name in order:
             if name in texts:
-                partial.texts = _with(partial.texts, texts[name], features.texts[texts[name]])
+                partial.texts = _with(partial.texts, texts[name], prepared.texts[texts[name]])
             elif name in categories:
-                partial.codes[categories[name]] = features.codes[categories[name]]
+                partial.codes[categories[name]] = prepared.codes[categories[name]]
             else:
-                partial.numbers[schema.number_rows[name]] = features.numbers[schema.number_rows[name]]
+                partial.numbers[preparation.number_rows[name]] = prepared.numbers[preparation.number_rows[name]]
+            if partial.factors is not None and prepared.factors is not None and name in factors:
+                partial.factors[factors.index(name)] = prepared.factors[factors.index(name)]
             after = (scores(partial) * contrast).sum(1)
             columns[name] += (after - before) / 2
             before = after
 
     terms, one = {}, base.take(slice(1))
-    for index, (encoder, matrix) in enumerate(zip(schema.texts, features.texts, strict=True)):
-        usual = replace(one, texts=_with(one.texts, index, sparse.csr_matrix(encoder.means[None])))
-        shift = contrast @ (scores(usual) - scores(one))[0]
+    for index, (encoder, matrix) in enumerate(zip(preparation.texts, prepared.texts, strict=True)):
+        mean_text = replace(one, texts=_with(one.texts, index, sparse.csr_matrix(encoder.means[None])))
+        shift = contrast @ (scores(mean_text) - scores(one))[0]
         baseline, columns[encoder.name] = baseline + shift, columns[encoder.name] - shift
         terms[encoder.name] = [
             _term_parts(scores, one, index, row, own) for row, own in zip(matrix, contrast, strict=True)
         ]
-    return Attribution(baseline, columns, terms)
+    offset_slope = contrast @ (scores(replace(one, offset=np.ones(1))) - scores(one))[0]
+    return Attribution(baseline, columns, terms, offset_slope)
 
 
 def _term_parts(
-    scores: Scores, base: Features, column: int, row: sparse.csr_matrix, contrast: Array
+    scores: Scores, base: Prepared, column: int, row: sparse.csr_matrix, contrast: Array
 ) -> list[tuple[int, float]]:
     """What each of a row's terms adds to an empty text."""
     if not row.nnz:

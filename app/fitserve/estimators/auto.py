@@ -1,33 +1,24 @@
-"""The kind for those who name none."""
+"""The request for a search among the kinds. It is no kind itself: `training/candidates.py` makes it concrete."""
 
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from fitserve.data.target import Task
-from fitserve.estimators.base import Estimator, Fitted, Run, Training
-from fitserve.estimators.convex.predictor import ConvexPredictor
-from fitserve.estimators.glm import Glm, Linear, Logistic
-from fitserve.estimators.softmax import Softmax
+from fitserve.data.target_column import TargetColumn
+from fitserve.estimators.base import KindOptions
+from fitserve.notices import Notice
 
 
-class Auto(Estimator):
+class Auto(KindOptions):
     """A network for images and sequences, and else a linear kind with a cross-validated penalty."""
 
     kind: Literal["auto"] = "auto"
     budget_seconds: float | None = Field(
         None, ge=1, le=1e6, description="Compare kinds for this long, and keep the best."
     )
-
-    predictor = ConvexPredictor
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression", "generation")
     takes_offset = True
 
-    def budget(self) -> float | None:
-        return self.budget_seconds
-
-    def fit(self, data: Training, run: Run) -> Fitted:
-        if data.schema.exposure is not None:
-            return Glm(family="poisson", l2="auto").fit(data, run)
-        kind = Linear if not data.classes else Logistic if data.classes == 2 else Softmax
-        return kind(l2="auto").fit(data, run)
+    def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
+        return "generation" if target.is_sequence else super().task(target, has_exposure, notices)

@@ -1,41 +1,62 @@
-"""What a kind of model is given, and what it gives back."""
+"""What a kind of model declares, what it is given, and what it gives back.
 
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+A kind's options and its predictor import no torch, so that the API can validate and serve without it. `fit` imports
+the module that trains.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
-import torch
 from msgspec import Struct
-from torch import Tensor
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.learning import InputRequirements
+from fitserve.data.held_out import HeldOut
 from fitserve.data.schema import Schema
-from fitserve.data.table import Table
+from fitserve.data.splits import Splitter
 from fitserve.data.target import Target, Task
 from fitserve.data.target_column import TargetColumn
-from fitserve.data.types import ColumnType
-from fitserve.errors import InvalidRequest
-from fitserve.estimators.attribution import Attribution, attribute
+from fitserve.data.types import TypeName
+from fitserve.errors import DomainError, InvalidRequest
+from fitserve.estimators.convex.families import Distribution
+from fitserve.estimators.predictor import GAUSSIAN, Predictor
+from fitserve.estimators.run import Run
 from fitserve.notices import Notice
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
+from fitserve.preparation.requirements import InputRequirements
 from fitserve.validation import Strict
+from fitserve.wording import quoted
 
-WORDS_COUNTED = InputRequirements(ColumnType(type="text", ngrams=1, char_ngrams=False, weighting="count"))
+
+@dataclass(frozen=True)
+class Demands:
+    """What a request and its table ask of a kind."""
+
+    target: Target
+    types: Mapping[str, TypeName]  # Of the features.
+    has_offset: bool = False
+    has_exposure: bool = False
+    has_interactions: bool = False
+
+    @property
+    def classes(self) -> int:
+        return len(self.target.classes or ())
 
 
 @dataclass(frozen=True)
 class Training:
     schema: Schema
-    features: Features
+    preparation: Preparation
+    prepared: Prepared
     target: Target
     y: Array  # Numbers, or class indices.
     weights: Array | None  # All positive.
     interactions: list[list[str]]
+    splitter: Callable[[], Splitter]  # It looks for copies of rows, so a fit that holds none out does not call it.
     validation: float | None = None  # The share to hold out, for a kind that does so itself.
-    seconds_spent: float = 0.0  # On encoding.
+    seconds_spent: float = 0.0  # On reading and preparing.
 
     @property
     def rows(self) -> int:
@@ -59,36 +80,13 @@ class Training:
         return np.full(self.rows, 1 / self.rows) if self.weights is None else self.weights / self.total_weight
 
 
-class Checkpoints:
-    """Where a long fit leaves its state for a retry to find. This one keeps nothing."""
-
-    def save(self, arrays: dict[str, Array]) -> None:
-        pass
-
-    def load(self) -> dict[str, Array]:
-        return {}
-
-
-@dataclass(frozen=True)
-class Run:
-    device: torch.device
-    seed: int = 0
-    progress: Callable[[dict[str, Any]], None] = lambda _: None  # Raises once the job is cancelled.
-    notices: list[Notice] = field(default_factory=list)
-    checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    side_table: Table | None = None  # The estimator's `side_dataset`.
-    max_levels: int = sys.maxsize
-
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
-
-
 class FitReport(Struct, kw_only=True):
     solver: str
     device: str = "cpu"
     seconds: float = 0.0
-    rows: int = 0
-    measured_rows: int | None = None  # How many of them the training metrics are from.
+    rows: int = 0  # Those that the stored model was fitted on.
+    held_out_rows: int = 0  # Those that it was not, since a network stopped early by them.
+    measured_rows: int | None = None  # How many rows the training metrics are from.
     iterations: int = 1
     converged: bool = True
     objective: float | None = None
@@ -97,88 +95,82 @@ class FitReport(Struct, kw_only=True):
     resumed: bool = False
 
 
-class Predictor(Struct, tag_field="form", dict=True):
-    """A fitted model. Its fields are what is stored: JSON values and arrays."""
-
-    slow: ClassVar[bool] = False  # Even one row is worth a thread.
-
-    def outputs(self, features: Features) -> Array:
-        """(rows,) numbers, or (rows, classes) probabilities."""
-        return softmax_rows(self.scores(features))
-
-    def scores(self, features: Features) -> Array:
-        """(rows, classes or 1), on the scale where effects add up."""
-        raise InvalidRequest("This kind of model has no explanation.")
-
-    def attribution(self, schema: Schema, features: Features, contrast: Array) -> Attribution:
-        return attribute(self.scores, schema, features, contrast)
-
-    def intervals(self, features: Features, kind: str, level: float) -> Array:
-        """(rows, 2)"""
-        raise InvalidRequest("Intervals need a linear, logistic or glm model with standard errors, so with no penalty.")
-
-    def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
-        """What this kind has to show, with the terms in `page`."""
-        raise NotImplementedError
-
-    def require_small(self) -> None:
-        """Refuses a model that would take far more memory to serve than it takes to store."""
-
-    def unit_deviance(self, y: Array, outputs: Array) -> Array:
-        return np.square(y - outputs)
-
-
 @dataclass(frozen=True)
 class Fitted:
     predictor: Predictor
     estimator: "Estimator"  # With every option as it was resolved.
     report: FitReport
     seen: tuple[Array | slice, Array] | None = None  # Training rows and their outputs, if they are at hand.
-    held_out: tuple[Array, Array] | None = None  # Rows, and their outputs from fits that did not see them.
+    held_out: HeldOut | None = None
+    preparation: Preparation | None = None  # If the predictor is to be served with another than it was given.
 
 
-class Estimator(Strict):
-    """A kind of model. Its fields are its options."""
+class KindOptions(Strict):
+    """The `estimator` of a request: a kind, or the search for one."""
 
     kind: str
-
-    predictor: ClassVar[type[Predictor]]
     tasks: ClassVar[tuple[Task, ...]] = ("classification",)
-    requirements: ClassVar[InputRequirements] = InputRequirements()
     takes_offset: ClassVar[bool] = False
-    holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
 
-    def task(self, target: TargetColumn, notices: list[Notice]) -> Task:
-        """The task when the request names none."""
-        return self.tasks[0] if len(self.tasks) == 1 else target.natural_task(notices)
-
-    def input_requirements(self) -> InputRequirements:
-        return self.requirements
-
-    def budget(self) -> float | None:
-        """Seconds to spend on comparing kinds."""
-        return None
-
-    def within(self, seconds: float) -> Self:
-        """Told to end in that time, if it can be."""
-        return self
-
-    def for_scoring_only(self) -> Self:
-        """Without the work that changes no prediction."""
-        return self
+    def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
+        """Gives the task when the request names none."""
+        if len(self.tasks) == 1:
+            return self.tasks[0]
+        return "regression" if has_exposure else target.natural_task(notices)
 
     @property
     def side_dataset(self) -> str | None:
         """The id of a dataset that the fit needs beside its own."""
         return None
 
+
+class Estimator(KindOptions):
+    """A kind of model. Its fields are its options."""
+
+    predictor: ClassVar[type[Predictor]]
+    requirements: ClassVar[InputRequirements] = InputRequirements()
+    takes_interactions: ClassVar[bool] = False
+    needs_column: ClassVar[tuple[TypeName, ...]] = ()  # One of these types, if any are listed.
+    holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
+
+    def input_requirements(self) -> InputRequirements:
+        return self.requirements
+
+    def objection(self, demands: Demands) -> DomainError | None:
+        """Says why this kind cannot meet the demands, if it cannot."""
+        kind, types = self.kind, demands.types
+        if demands.target.task not in self.tasks:
+            return InvalidRequest(f"{kind} does {' or '.join(self.tasks)}, not {demands.target.task}.")
+        if (demands.has_offset or demands.has_exposure) and not self.takes_offset:
+            detail = "An offset or exposure needs a number or two classes to predict, and a kind such as glm"
+            return InvalidRequest(f'{detail}; {kind} takes neither. For counts, set "task": "regression".')
+        if demands.has_interactions and not self.takes_interactions:
+            return InvalidRequest(f"{kind} takes no interactions; leave them out. A network learns them by itself.")
+        for name, held in types.items():
+            if held in ("image", "sequence") and not self.input_requirements().images_and_sequences:
+                detail = f"Column {quoted(name)} has the type {held}, which needs a neural kind, such as cnn for images"
+                return InvalidRequest(f"{detail} or rnn for sequences; or leave it out of features.", name)
+        if self.needs_column and not set(self.needs_column) & set(types.values()):
+            wanted, example = " or ".join(self.needs_column), f'{{"name": "{self.needs_column[0]}"}}'
+            return InvalidRequest(f"{kind} needs one {wanted} column or more; name one in types, as {example}.")
+        return None
+
+    def distribution(self, y: Array, means: Array, weights: Array | None) -> Distribution:
+        """Gives the family to measure these fitted means by, as if this kind had fitted them."""
+        return GAUSSIAN
+
+    @property
+    def minimises_deviance(self) -> bool:
+        """Its fits are compared by their deviance, and not by the squared error."""
+        return False
+
+    def within(self, seconds: float) -> Self:
+        """Gives the options for ending in that time, if this kind can."""
+        return self
+
+    def for_scoring_only(self) -> Self:
+        """Gives the options without the work that changes no prediction."""
+        return self
+
     def fit(self, data: Training, run: Run) -> Fitted:
         raise NotImplementedError
-
-
-def softmax_rows(scores: Array) -> Array:
-    by_class = np.array(scores.T, order="C")  # Reductions along a short last axis are slow.
-    by_class -= np.maximum.reduce(by_class)
-    np.exp(by_class, out=by_class)
-    by_class /= np.add.reduce(by_class)
-    return by_class.T

@@ -11,17 +11,20 @@ from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
 from fitserve.data.target import Target
 from fitserve.errors import InvalidValue
-from fitserve.estimators.base import Predictor
+from fitserve.estimators.predictor import GAUSSIAN
 from fitserve.model.metrics import metrics_of
-from fitserve.model.task import LearningTask
+from fitserve.training.candidates import concrete
+from fitserve.training.task import LearningTask
 from fitserve.wording import quoted
 
 
 def compare(task: LearningTask, name: str) -> dict[str, Any]:
-    rows, target = task.rows, task.target
+    """The predictions are of the target itself, as predict gives them: with an exposure, counts and not rates."""
+    rows, target, estimator = task.columns.rows, task.target, concrete(task, task.spec.estimator)
     with rows.table.locating():
         outputs, are_labels = _outputs(rows.table, name, target)
-    metrics = metrics_of(target, Predictor(), rows.y, outputs, rows.weights)
+    distribution = estimator.distribution(rows.y, outputs, rows.weights) if target.task == "regression" else GAUSSIAN
+    metrics = metrics_of(target, distribution, rows.y, outputs, rows.weights)
     undefined = dict.fromkeys(("log_loss", "auc", "brier")) if are_labels else {}
     return {"metrics": metrics | undefined, "rows": len(rows.y)}
 

@@ -8,10 +8,9 @@ from scipy.special import entr
 
 from fitserve.data.arrays import Array
 from fitserve.data.inference import Typed
-from fitserve.data.learning import typed_as_planned
 from fitserve.errors import InvalidRequest
-from fitserve.model.task import LearningTask
 from fitserve.notices import Notice
+from fitserve.training.task import LearningTask
 from fitserve.wording import quoted
 
 _BINS = 10
@@ -20,7 +19,7 @@ _MOST_UNBINNED = 20
 
 def information(task: LearningTask, unit: str, notices: list[Notice]) -> dict[str, Any]:
     """A missing value is a level of its own."""
-    rows, scale = task.rows, 1 / math.log(2) if unit == "bits" else 1
+    rows, scale = task.columns.rows, 1 / math.log(2) if unit == "bits" else 1
     if task.target.generated is not None:
         raise InvalidRequest("information needs a class or a number as the target.")
     y = rows.y if task.target.classes else _binned(rows.y, task.target.name, notices)
@@ -30,9 +29,9 @@ def information(task: LearningTask, unit: str, notices: list[Notice]) -> dict[st
         return float(entr(totals / totals.sum()).sum() * scale)
 
     whole, columns = entropy(y), {}
-    for name in task.plan.columns:
+    for name, typed in zip(task.columns.names, task.columns.typed, strict=True):
         with rows.table.locating():
-            codes = _codes(typed_as_planned(rows.table.columns[name], task.plan), task, notices)
+            codes = _codes(typed, task, notices)
         if codes is not None:
             left = min(max(entropy(codes.astype(np.int64) * (y.max() + 1) + y) - entropy(codes), 0), whole)
             columns[name] = {"conditional_entropy": left, "mutual_information": whole - left}
@@ -44,7 +43,7 @@ def _codes(typed: Typed, task: LearningTask, notices: list[Notice]) -> Array | N
     if typed.type == "number":
         return _binned(typed.numbers(), name, notices)
     if typed.type == "date":
-        given = task.plan.types.get(name)
+        given = task.spec.types.get(name)
         return _binned(typed.days(given.order if given else None), name, notices)
     if typed.type in ("category", "ordinal"):
         codes = typed.levels().codes

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fitserve.model.spec import FitSpec
+from fitserve.training.spec import FitSpec
 
 Method = Literal["cross_validation", "bias_variance", "learning_curve", "compare", "information"]
 
@@ -20,10 +20,6 @@ _OPTIONS: dict[Method, set[str]] = {
 class EvaluationSpec(FitSpec):
     method: Method
     folds: int = Field(5, ge=2, le=100)
-    group: str | None = Field(None, description="A column whose equal values stay in one fold.")
-    time: str | None = Field(
-        None, description="A date or number column: each fold is scored on later rows than it saw."
-    )
     rounds: int = Field(50, ge=5, le=1000, description="bias_variance: how many bootstrap refits.")
     predictions: str | None = Field(None, description="compare: the column that holds them.")
     unit: Literal["bits", "nats"] = "bits"
@@ -33,11 +29,10 @@ class EvaluationSpec(FitSpec):
         foreign = set().union(*_OPTIONS.values(), {"tune", "promote", "validation"}) - _OPTIONS[self.method]
         if given := {name for name in foreign & self.model_fields_set if getattr(self, name) is not None}:
             raise ValueError(f"{self.method} has no option {min(given)!r}")
-        if self.group is not None and self.time is not None:
-            raise ValueError("give group or time, not both")
+
         if self.method == "compare" and self.predictions is None:
             raise ValueError("compare needs predictions, the name of a column")
         return self
 
     def set_aside(self) -> set[str | None]:
-        return super().set_aside() | {self.group, self.time, self.predictions}
+        return super().set_aside() | {self.time, self.predictions}

@@ -10,17 +10,16 @@ import msgspec
 import torch
 
 from fitserve.errors import DomainError, Failure, InvalidRequest, TooLarge
-from fitserve.estimators.base import Run
+from fitserve.estimators.run import Run
 from fitserve.evaluation.evaluate import evaluate
-from fitserve.evaluation.selection import train_best
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import Order, Outcome
-from fitserve.jobs.promotion import promote
-from fitserve.model.spec import FitSpec
-from fitserve.model.version import Version
+from fitserve.jobs.promotion import judge
 from fitserve.settings import Settings
 from fitserve.store.models import ModelStore
 from fitserve.store.tables import TableStore
+from fitserve.training.spec import FitSpec
+from fitserve.training.train import train
 from fitserve.validation import validated
 
 log = logging.getLogger(__name__)
@@ -40,7 +39,7 @@ class Runner:
         """Changes nothing that users see, so it may be abandoned at any point."""
         spec = validated(EvaluationSpec if order.evaluates else FitSpec, order.spec)
         if not order.evaluates and (published := self.models.published_by(order.name, job_id)):
-            return partial(self._result, published, spec, order)
+            return partial(msgspec.to_builtins, published)
         if spec.device == "cuda" and not self.has_gpu:
             raise InvalidRequest('The worker has no CUDA device; use "device": "auto", or start a worker on a GPU.')
         device = torch.device("cuda" if self.has_gpu and spec.device != "cpu" else "cpu")
@@ -49,16 +48,11 @@ class Runner:
         table = self.tables.input_table(order.input, "table")
         if isinstance(spec, EvaluationSpec):
             return partial(msgspec.to_builtins, evaluate(table, spec, run))
-        model, version = train_best(table, spec, run)
-        return lambda: self._result(self.models.publish(order.name, model, version, job_id), spec, order)
-
-    def _result(self, version: Version, spec: FitSpec, order: Order) -> Any:
-        result = msgspec.to_builtins(version)
+        model, version = train(table, spec, run)
         if spec.promote is not None:
-            result["promotion"] = promote(
-                self.models, version, spec.promote, self.tables.input_table(order.input, "trial")
-            )
-        return result
+            trial = self.tables.input_table(order.input, "trial")
+            version.promotion = judge(self.models, order.name, model, spec.promote, trial)
+        return lambda: msgspec.to_builtins(self.models.publish(order.name, model, version, job_id))
 
 
 def outcome_of(job_id: str, work: Callable[[], Finish]) -> Outcome:

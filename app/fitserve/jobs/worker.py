@@ -18,6 +18,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
 from fitserve.cores import core_count
 from fitserve.errors import InvalidRequest, Unavailable
+from fitserve.estimators.registry import load_training_code
 from fitserve.jobs.database import open_database
 from fitserve.jobs.job import APPLICATION, APPLICATION_VERSION, CUDA, CUDA_QUEUE, QUEUE, RUNS, WORKFLOW, Order
 from fitserve.jobs.queue import JobQueue
@@ -57,6 +58,7 @@ class Worker:
         """Until a signal comes or the parent goes. A job in hand goes back to the queue."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
+        load_training_code()
         self._presence.enter(self.id)
         self._launch()
         threading.Thread(

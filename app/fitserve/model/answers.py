@@ -1,5 +1,6 @@
 """What predict says of each row: the prediction, and whatever else was asked for."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from scipy.special import entr
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
 from fitserve.data.levels import Label, spelling
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
+from fitserve.preparation.prepared import Prepared
 from fitserve.validation import Strict
 
 
@@ -47,6 +48,9 @@ class PredictOptions(Strict):
     )
 
 
+NO_OPTIONS = PredictOptions()
+
+
 class Answers(NamedTuple):
     """Arrays with a row for each input row. Classes are still indices."""
 
@@ -74,21 +78,24 @@ def threshold_class(target: Target, threshold: Threshold) -> int:
     return target.positive
 
 
-def answers_of(model: Model, features: Features, outputs: Array, options: PredictOptions) -> Answers:
-    answers, target = Answers(outputs), model.target
+def answers_of(model: Model, prepared: Sequence[Prepared], outputs: Array, options: PredictOptions) -> Answers:
+    if options is NO_OPTIONS:
+        return Answers(outputs)
+    target, chosen, top_k, entropy, intervals = model.target, None, None, None, None
     if target.classes is None and (options.threshold or options.top_k or options.entropy):
         raise InvalidRequest(f"threshold, top_k and entropy are for classifiers, and this model does {target.task}.")
     if options.threshold is not None:
         index = threshold_class(target, options.threshold)
-        others = np.where(np.arange(outputs.shape[1]) == index, -1, outputs).argmax(1)
-        answers = answers._replace(chosen=np.where(outputs[:, index] >= options.threshold.value, index, others))
+        ranked = outputs.copy()  # The class comes first from its threshold up, and last below it.
+        ranked[:, index] = np.copysign(2.0, outputs[:, index] - options.threshold.value)
+        chosen = likeliest(ranked)
     if options.top_k is not None:
-        answers = answers._replace(top_k=np.argsort(-outputs, 1, kind="stable")[:, : options.top_k])
+        top_k = (-outputs).argsort(1, kind="stable")[:, : options.top_k]
     if options.entropy:
-        answers = answers._replace(entropy=entr(outputs).sum(1))
+        entropy = np.add.reduce(entr(outputs), 1)
     if options.interval is not None:
-        answers = answers._replace(intervals=model.predictor.intervals(features, options.interval, options.level))
-    return answers
+        intervals = model.lead.predictor.intervals(prepared[0], options.interval, options.level)
+    return Answers(outputs, chosen, top_k, entropy, intervals)
 
 
 def as_columns(answers: Answers, target: Target) -> dict[str, Any]:

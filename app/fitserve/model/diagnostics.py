@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fitserve.data.arrays import Array
 from fitserve.data.target import Target
-from fitserve.estimators.base import Predictor
+from fitserve.estimators.convex.families import Distribution
 from fitserve.model.metrics import Metrics, metrics_of
 
 _BINS = 10
@@ -15,23 +15,23 @@ _MOST_ROWS = 10_000
 _MOST_POINTS = 400
 
 
-class Plots(Struct):
+class Plots(Struct, frozen=True):
     """Kept with a model, since its rows are not."""
 
     held_out: bool
     rows: int
-    constant: dict[str, Any] | None = None
+    constant: dict[str, Any] | None  # The metrics of a constant guess, on the very rows of the model's own figures.
     roc: list[list[float]] = []  # False and true positive rates.
     calibration: list[dict[str, Any]] = []
     residuals: list[list[float]] = []  # Predictions, and the truth less them.
 
 
 def details_of(
-    target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None, confusion: Any
+    target: Target, distribution: Distribution, y: Array, outputs: Array, weights: Array | None, confusion: Any
 ) -> Metrics:
     if target.generated is not None:
         return {}
-    details: Metrics = {"constant": _constant(target, predictor, y, weights)}
+    details: Metrics = {"constant": _constant(target, distribution, y, weights)}
     if target.classes is None:
         return details
     hits, actual, guessed = np.diagonal(confusion), np.sum(confusion, 1), np.sum(confusion, 0)
@@ -52,37 +52,37 @@ def details_of(
 
 
 def plots_of(
-    target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None, held_out: bool
+    target: Target, distribution: Distribution, y: Array, outputs: Array, weights: Array | None, held_out: bool
 ) -> Plots:
-    plots = Plots(held_out, len(y))
     if target.generated is not None:
-        return plots
+        return Plots(held_out, len(y), None)
+    head = held_out, len(y), _constant(target, distribution, y, weights)
     if len(y) > _MOST_ROWS:
         some = np.random.default_rng(0).choice(len(y), _MOST_ROWS, replace=False)
         y, outputs, weights = y[some], outputs[some], None if weights is None else weights[some]
-    plots.constant = _constant(target, predictor, y, weights)
-    step = -(-len(y) // _MOST_POINTS)
     if target.classes is None:
-        plots.residuals = np.column_stack([outputs, y - outputs])[::step].tolist()
-        return plots
-    plots.calibration = _calibration(target, y, outputs, weights)
-    if target.positive is not None and 0 < (event := y == target.positive).sum() < len(y):
-        order = np.argsort(-outputs[:, target.positive])
-        counts = (np.column_stack([~event, event]) * (1 if weights is None else weights[:, None]))[order].cumsum(0)
-        rates = (counts / counts[-1])[np.diff(outputs[order, target.positive], append=-1) != 0]
-        plots.roc = [[0, 0], *rates[:: -(-len(rates) // _MOST_POINTS)].round(4).tolist(), [1, 1]]
-    return plots
+        return Plots(*head, residuals=np.column_stack([outputs, y - outputs])[:: -(-len(y) // _MOST_POINTS)].tolist())
+    return Plots(*head, _roc(target, y, outputs, weights), _calibration(target, y, outputs, weights))
 
 
-def _constant(target: Target, predictor: Predictor, y: Array, weights: Array | None) -> Metrics:
+def _roc(target: Target, y: Array, outputs: Array, weights: Array | None) -> list[list[float]]:
+    if target.positive is None or not 0 < (event := y == target.positive).sum() < len(y):
+        return []
+    order = np.argsort(-outputs[:, target.positive])
+    counts = (np.column_stack([~event, event]) * (1 if weights is None else weights[:, None]))[order].cumsum(0)
+    rates = (counts / counts[-1])[np.diff(outputs[order, target.positive], append=-1) != 0]
+    return [[0, 0], *rates[:: -(-len(rates) // _MOST_POINTS)].round(4).tolist(), [1, 1]]
+
+
+def _constant(target: Target, distribution: Distribution, y: Array, weights: Array | None) -> Metrics:
     """The metrics of always giving the training mean, or the training shares of the classes."""
     constant = np.array(target.constant)
     if target.classes is None:
-        return metrics_of(target, predictor, y, np.full(len(y), constant[0]), weights)
+        return metrics_of(target, distribution, y, np.broadcast_to(constant[0], len(y)), weights)
     totals = np.bincount(y, weights)
     present = np.flatnonzero(totals)
     metrics = metrics_of(
-        target, predictor, present, np.tile(constant, (len(present), 1)), totals[present].astype(float)
+        target, distribution, present, np.tile(constant, (len(present), 1)), totals[present].astype(float)
     )
     return {name: value for name, value in metrics.items() if name != "confusion"}
 

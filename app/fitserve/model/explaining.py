@@ -8,16 +8,18 @@ from msgspec import Struct
 from pydantic import Field
 
 from fitserve.data.arrays import Array
-from fitserve.data.encoders.sequence import TokenEncoder
-from fitserve.data.encoders.text import TextEncoder, tokens_of
 from fitserve.data.levels import Label
 from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
+from fitserve.data.tally import Tally
 from fitserve.data.tokens import RESERVED
+from fitserve.data.words import tokens_of
 from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
 from fitserve.notices import Notice
+from fitserve.preparation.sequence import TokenIds
+from fitserve.preparation.text import TextTerms
 from fitserve.validation import Strict
 
 MAX_ROWS, MAX_CELLS = 1000, 500_000
@@ -43,15 +45,16 @@ def explain_rows(model: Model, table: Table, options: ExplainOptions, notices: l
     if not table.rows:
         return []
     with table.locating():
-        features = model.encode(table, notices)
-        chosen, contrast = _contrast(model, model.outputs(features), options)
-    found = model.predictor.attribution(schema, features, contrast)
+        prepared = model.prepare(table, tally := Tally())
+        chosen, contrast = _contrast(model, model.outputs(prepared), options)
+    notices += tally.notices()
+    preparation = model.lead.preparation
+    found = model.lead.predictor.attribution(preparation, prepared[0], contrast)
     columns = dict(found.columns)
-    sign = contrast[:, 0] if target.positive is None else contrast[:, target.positive]
     for name, scaled in ((schema.offset, np.asarray), (schema.exposure, np.log)):
         if name is not None:
-            columns[name] = columns.get(name, 0) + sign * scaled(required_numbers(table, name))
-    encoders = {each.name: each for each in schema.encoders}
+            columns[name] = columns.get(name, 0) + found.offset_slope * scaled(required_numbers(table, name))
+    encoders = {each.name: each for each in (*preparation.texts, *preparation.sequences)}
     words = {name: _by_word(encoders[name], table, parts) for name, parts in found.terms.items()}
     return [
         Explanation(
@@ -79,11 +82,11 @@ def _contrast(model: Model, outputs: Array, options: ExplainOptions) -> tuple[Ar
 def _by_word(encoder: Any, table: Table, parts: list[list[tuple[int, float]]]) -> list[dict[str, float]]:
     """A run of words, or of characters, is shared equally among the row's words that it is part of."""
     found: list[dict[str, float]] = [defaultdict(float) for _ in parts]
-    if isinstance(encoder, TokenEncoder):
+    if isinstance(encoder, TokenIds):
         for words, row in zip(found, parts, strict=True):
             for token, part in row:
                 words[encoder.tokens[token - RESERVED] if token >= RESERVED else "(unknown)"] += part
-    elif isinstance(encoder, TextEncoder) and (column := table.find(encoder.name)) is not None:
+    elif isinstance(encoder, TextTerms) and (column := table.find(encoder.name)) is not None:
         names, tokens = encoder.term_names(), tokens_of(column)
         for words, row, start, end in zip(found, parts, tokens.starts, tokens.starts[1:], strict=False):
             own = {tokens.words[index] for index in tokens.ids[start:end]}

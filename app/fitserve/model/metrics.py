@@ -8,9 +8,10 @@ import numpy as np
 
 from fitserve.cores import in_threads, pieces
 from fitserve.data.arrays import Array
+from fitserve.data.held_out import HeldOut
 from fitserve.data.target import Target, Task
 from fitserve.errors import InvalidRequest
-from fitserve.estimators.base import Predictor
+from fitserve.estimators.convex.families import Distribution
 from fitserve.model.bleu import generation_metrics
 from fitserve.wording import listed, quoted
 
@@ -42,20 +43,36 @@ def badness(name: str, value: float | None) -> float:
     return math.inf if value is None else value if name in _LOSSES else -value
 
 
-def metrics_of(target: Target, predictor: Predictor, y: Array, outputs: Array, weights: Array | None) -> Metrics:
+def metrics_of(target: Target, distribution: Distribution, y: Array, outputs: Array, weights: Array | None) -> Metrics:
     if target.generated is not None:
         return generation_metrics(y, outputs, tokenised=target.generated.split == "spaces")
     with np.errstate(all="ignore"):
         if target.classes is not None:
             return _for_classes(y, outputs, weights, target.positive)
-        return _for_numbers(y, outputs, weights, predictor)
+        return _for_numbers(y, outputs, weights, distribution)
 
 
-def _for_numbers(y: Array, outputs: Array, weights: Array | None, predictor: Predictor) -> Metrics:
+def held_out_metrics(
+    target: Target, distribution: Distribution, y: Array, held: HeldOut, weights: Array | None
+) -> Metrics:
+    """Takes the targets and weights of the held-out rows. Rows are ranked only against outputs of the same choice."""
+    metrics = metrics_of(target, distribution, y, held.outputs, weights)
+    if held.mixed and metrics.get("auc") is not None:
+        parts = [held.parts == part for part in np.unique(held.parts)]
+        areas = [
+            _mean_auc(y[own], held.outputs[own], None if weights is None else weights[own], target.positive)
+            for own in parts
+        ]
+        if defined := [(area, own.sum()) for area, own in zip(areas, parts, strict=True) if area is not None]:
+            metrics["auc"] = float(np.average([area for area, _ in defined], weights=[rows for _, rows in defined]))
+    return metrics
+
+
+def _for_numbers(y: Array, outputs: Array, weights: Array | None, distribution: Distribution) -> Metrics:
     centre = np.average(y, weights=weights)
 
     def losses(rows: slice) -> list[Array]:
-        errors, deviances = y[rows] - outputs[rows], predictor.unit_deviance(y[rows], outputs[rows])
+        errors, deviances = y[rows] - outputs[rows], distribution.unit_deviance(y[rows], outputs[rows])
         return [np.square(errors), np.square(y[rows] - centre), np.abs(errors), deviances]
 
     squared, spread, absolute, deviance = _means(losses, outputs, weights)
@@ -81,12 +98,11 @@ def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive
     confusion = np.bincount(cells, weights, (classes + 1) * classes).reshape(-1, classes)
     hits, actual, guessed = confusion.diagonal(), confusion.sum(1)[:classes], confusion.sum(0)
     f1 = 2 * hits / (actual + guessed)
-    events = [positive] if positive is not None else np.flatnonzero(actual).tolist()
-    areas = in_threads(lambda event: _auc(y == event, probabilities[:, event], weights), events, len(y))
+
     return {
         "accuracy": float(hits.sum() / confusion.sum()),
         "log_loss": _defined(log_loss),
-        "auc": _defined(np.mean(areas)) if areas else None,
+        "auc": _mean_auc(y, probabilities, weights, positive),
         "f1": _defined(f1[positive] if positive is not None else f1[actual + guessed > 0].mean()),
         "brier": _defined(squared / 2 if classes == 2 else squared),
         "confusion": confusion[:classes].tolist(),
@@ -103,6 +119,13 @@ def likeliest(probabilities: Array) -> Array:
         np.maximum(best, (probabilities[:, index] > highest) * np.int8(index), out=best)
         highest = np.maximum(highest, probabilities[:, index])
     return best
+
+
+def _mean_auc(y: Array, probabilities: Array, weights: Array | None, positive: int | None) -> float | None:
+    """Is of the positive class, or the mean over the classes that these rows have."""
+    events = [positive] if positive is not None else np.flatnonzero(np.bincount(y)[: probabilities.shape[1]]).tolist()
+    areas = in_threads(lambda event: _auc(y == event, probabilities[:, event], weights), events, len(y))
+    return _defined(np.mean(areas)) if areas else None
 
 
 def _auc(event: Array, scores: Array, weights: Array | None) -> float:

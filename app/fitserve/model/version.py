@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fitserve.data.schema import Role
 from fitserve.data.target import Task
 from fitserve.estimators.base import FitReport
 from fitserve.notices import Notice
@@ -14,17 +15,37 @@ class Input(Struct):
     name: str
     type: str
     optional: bool  # A request may leave it out.
+    role: Role
 
 
 class MetricSets(Struct):
     train: dict[str, Any]
     validation: dict[str, Any] | None
+    validation_source: str | None  # In plain words, which rows `validation` is from.
+
+
+class DataOrigin(Struct):
+    dataset: str | None  # It is None for data sent inline.
+    sha256: str
+    rows: int
+
+
+class Promotion(Struct):
+    alias: str
+    promoted: bool
+    metric: str
+    score: float | None = None
+    previous_version: int | None = None
+    previous_score: float | None = None
+    reason: str | None = None
 
 
 class Version(Struct, kw_only=True):
     name: str = ""
     version: int = 0
     created: str = ""
+    description: str | None = None
+    tags: dict[str, str] = {}
     task: Task
     target: str
     classes: list[Any] | None
@@ -35,6 +56,10 @@ class Version(Struct, kw_only=True):
     metrics: MetricSets
     warnings: list[Notice]
     leaderboard: list[dict[str, Any]] | None = None
+    promotion: Promotion | None = None
+    # A version of format 1 has neither of these.
+    request: dict[str, Any] | None = None
+    data: DataOrigin | None = None
 
     def differences(self, before: "Version") -> list[str]:
         """What a program that calls `before` could notice."""

@@ -1,17 +1,17 @@
-"""Runs a slow model off the event loop, on all the requests that arrived while it was last busy."""
+"""Runs a network off the event loop, on all the requests that arrived while it was last busy."""
 
 import asyncio
 
 import numpy as np
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features, stacked
 from fitserve.errors import DomainError
 from fitserve.model.model import Model
+from fitserve.preparation.prepared import Prepared, stacked
 
 _MOST_ROWS = 32  # A request with more runs by itself, so that it holds up no other.
 
-_Waiting = list[tuple[Features, asyncio.Future[Array]]]
+_Waiting = list[tuple[list[Prepared], asyncio.Future[Array]]]
 
 
 class Batcher:
@@ -19,21 +19,21 @@ class Batcher:
         self._waiting: dict[int, _Waiting] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def outputs(self, model: Model, features: Features) -> Array:
-        if features.rows > _MOST_ROWS:
-            return await asyncio.to_thread(model.outputs, features)
+    async def outputs(self, model: Model, prepared: list[Prepared]) -> Array:
+        if prepared[0].rows > _MOST_ROWS:
+            return await asyncio.to_thread(model.outputs, prepared)
         if id(model) not in self._waiting:
             self._waiting[id(model)] = []
             self._tasks.add(task := asyncio.create_task(self._drain(model)))
             task.add_done_callback(self._tasks.discard)
         future: asyncio.Future[Array] = asyncio.get_running_loop().create_future()
-        self._waiting[id(model)].append((features, future))
+        self._waiting[id(model)].append((prepared, future))
         return await future
 
     async def _drain(self, model: Model) -> None:
         while batch := self._waiting[id(model)]:
             self._waiting[id(model)] = []
-            results = await asyncio.to_thread(_answer, model, [features for features, _ in batch])
+            results = await asyncio.to_thread(_answer, model, [prepared for prepared, _ in batch])
             for (_, future), result in zip(batch, results, strict=True):
                 if future.done():
                     continue
@@ -45,9 +45,10 @@ class Batcher:
         del self._waiting[id(model)]
 
 
-def _answer(model: Model, parts: list[Features]) -> list[Array | Exception]:
+def _answer(model: Model, parts: list[list[Prepared]]) -> list[Array | Exception]:
     try:
-        return list(np.split(model.outputs(stacked(parts)), np.cumsum([part.rows for part in parts[:-1]], dtype=int)))
+        outputs = model.outputs([stacked(of_member) for of_member in zip(*parts, strict=True)])
+        return list(np.split(outputs, np.cumsum([part[0].rows for part in parts[:-1]], dtype=int)))
     except Exception as error:
         if len(parts) > 1 and isinstance(error, DomainError):  # One request's bad row must not fail the others.
             return [result for part in parts for result in _answer(model, [part])]

@@ -2,7 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
+from typing import NamedTuple
 
+from fitserve.data.readers.model_json import ModelJsonReader, reader_for
+from fitserve.data.schema import Schema
+from fitserve.model.answers import PredictOptions
 from fitserve.model.model import Model
 from fitserve.store.index import Key
 from fitserve.store.models import ModelStore
@@ -10,15 +14,34 @@ from fitserve.store.models import ModelStore
 _OVERHEAD_BYTES = 100_000  # A model's decoder and lookup tables, roughly.
 
 
+class Loaded(NamedTuple):
+    key: Key
+    model: Model
+    reader: ModelJsonReader | None
+
+
+def reader_arguments(model: Model) -> tuple[Schema, list[str], list[str]]:
+    return model.schema, model.ignored, list(PredictOptions.model_fields)
+
+
+def warm_up(model: Model) -> None:
+    """Builds what a first request would otherwise wait for. This process imports torch for a network alone."""
+    if model.has_network:
+        import torch
+
+        torch.set_num_threads(1)  # The cores are for fits.
+    _ = model.check
+
+
 class ModelCache:
     def __init__(self, store: ModelStore, capacity: int) -> None:
         self._store, self._capacity = store, capacity
         self.size = self.hits = self.misses = 0
-        self._loaded: OrderedDict[Key, tuple[Model, int]] = OrderedDict()
-        self._loading: dict[Key, asyncio.Task[Model]] = {}
+        self._loaded: OrderedDict[Key, tuple[Loaded, int]] = OrderedDict()
+        self._loading: dict[Key, asyncio.Task[Loaded]] = {}
         self._resolved: dict[str, Key] = {}
 
-    async def get(self, ref: str) -> tuple[Key, Model]:
+    async def get(self, ref: str) -> Loaded:
         """Requests in one turn of the loop share a look at the index: all had arrived before it was taken."""
         if (key := self._resolved.get(ref)) is None:
             key = self._resolved[ref] = self._store.resolve(ref)
@@ -26,23 +49,23 @@ class ModelCache:
         if entry := self._loaded.get(key):
             self._loaded.move_to_end(key)
             self.hits += 1
-            return key, entry[0]
+            return entry[0]
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(key))
-        return key, await asyncio.shield(self._loading[key])
+        return await asyncio.shield(self._loading[key])
 
-    async def _load(self, key: Key) -> Model:
+    async def _load(self, key: Key) -> Loaded:
         try:
-            model, size = await asyncio.to_thread(self._read, key)
+            loaded, size = await asyncio.to_thread(self._read, key)
         finally:
             del self._loading[key]
-        self._loaded[key] = model, size
+        self._loaded[key] = loaded, size
         self.size, self.misses = self.size + size, self.misses + 1
         while self.size > self._capacity and len(self._loaded) > 1:
             self.size -= self._loaded.popitem(last=False)[1][1]
-        return model
+        return loaded
 
-    def _read(self, key: Key) -> tuple[Model, int]:
+    def _read(self, key: Key) -> tuple[Loaded, int]:
         model, size = self._store.load(key)
-        _ = model.clean_json  # Built here, off the event loop.
-        return model, 2 * size + _OVERHEAD_BYTES
+        warm_up(model)
+        return Loaded(key, model, reader_for(*reader_arguments(model))), 2 * size + _OVERHEAD_BYTES

@@ -1,4 +1,4 @@
-"""Lists what is stored, a page at a time. `after` is the `next` of the page before."""
+"""Finds and deletes what is stored, and lists it a page at a time. `after` is the `next` of the page before."""
 
 import asyncio
 import logging
@@ -10,7 +10,9 @@ from msgspec import Struct
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.model.version import Version
 from fitserve.report import pages
+from fitserve.service.cache import Loaded
 from fitserve.service.context import Context
+from fitserve.store.index import Key
 from fitserve.store.tables import Dataset
 
 log = logging.getLogger(__name__)
@@ -34,19 +36,36 @@ def versions(context: Context, name: str, limit: int, after: int) -> Page[Versio
     return _page(keys, lambda number: context.models.version(keys[number]), limit)
 
 
+def version(context: Context, ref: str) -> Version:
+    return context.models.version(context.models.resolve(ref))
+
+
+def version_keys(context: Context, name: str | None = None) -> list[Key]:
+    """Lists the versions of one name, or of all."""
+    return list(context.models.all_keys()) if name is None else context.models.keys(name)
+
+
+def delete_model(context: Context, ref: str) -> None:
+    context.models.delete(ref)
+
+
+async def loaded(context: Context, ref: str) -> Loaded:
+    return await context.cache.get(ref)
+
+
 def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
     return _page((each for each in context.tables.dataset_ids() if each > after), context.tables.dataset, limit)
 
 
 async def summary(context: Context, ref: str, limit: int, after: int) -> dict[str, Any]:
-    key, model = await context.cache.get(ref)
+    key, model, _ = await context.cache.get(ref)
     found = await asyncio.to_thread(model.summary, slice(after, after + limit))
     more = after + limit < found["terms_total"]
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
 
 
 async def report(context: Context, ref: str) -> str:
-    key, model = await context.cache.get(ref)
+    key, model, _ = await context.cache.get(ref)
     return await asyncio.to_thread(lambda: pages.report_page(model, context.models.version(key)))
 
 

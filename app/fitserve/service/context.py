@@ -10,16 +10,17 @@ from fitserve.settings import Settings
 from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitserve.store.presence import Presence
+from fitserve.store.scratch import Scratch
 from fitserve.store.tables import TableStore
 
 
 class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.limits = settings, Limits.of(settings)
-        self.paths = StorePaths(settings.models)
-        self.models, self.tables = ModelStore(self.paths), TableStore(self.paths)
+        paths = StorePaths(settings.models)
+        self.models, self.tables, self.scratch = ModelStore(paths), TableStore(paths), Scratch(paths)
         self.cache = ModelCache(self.models, settings.cache_bytes)
-        self.queue, self.presence = JobQueue(open_database(settings, self.paths)), Presence(self.paths)
+        self.queue, self.presence = JobQueue(open_database(settings, paths)), Presence(paths)
         self.side_process, self.batcher = SideProcess(), Batcher()
 
     def close(self) -> None:

@@ -1,9 +1,10 @@
 """Stores a table for later requests to name."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
-from fitserve.data.profile import profile
+from fitserve.data.describing import describe
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
 from fitserve.errors import InvalidRequest
@@ -16,15 +17,24 @@ from fitserve.validation import Strict, validated
 
 async def add_dataset(context: Context, name: str, upload: Upload, query: dict[str, Any]) -> Dataset:
     require_name(name)
-    fields, table = await read_source(context, upload, query)
+    fields, table = await read_source(context, upload, query, with_checksum=True)
     validated(Strict, fields)
     if not isinstance(table, Table) or not table.rows or not table.columns:
         raise InvalidRequest("A dataset needs rows: send a file, or JSON rows or columns.")
     return await asyncio.to_thread(_store, context, name, table)
 
 
+def dataset(context: Context, ref: str) -> Dataset:
+    return context.tables.dataset(ref)
+
+
+def delete_dataset(context: Context, ref: str) -> None:
+    context.tables.delete_dataset(ref)
+
+
 def _store(context: Context, name: str, table: Table) -> Dataset:
-    columns, notices = profile(table)
-    dataset = Dataset(new_id(name), table.rows, columns, notices)
-    context.tables.add_dataset(table, dataset)
-    return dataset
+    table = replace(table, sha256=table.checksum())
+    columns, notices = describe(table)
+    described = Dataset(new_id(name), table.rows, columns, notices, table.sha256)
+    context.tables.add_dataset(table, described)
+    return described

@@ -31,7 +31,7 @@ class Explanations(Struct):
 
 
 async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
-    key, model = await context.cache.get(ref)
+    key, model, _ = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     validated(Strict, fields)
     notices = list(table.warnings)
@@ -40,7 +40,7 @@ async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any
 
 
 async def explain(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Explanations:
-    key, model = await context.cache.get(ref)
+    key, model, _ = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     notices = list(table.warnings)
     found = await asyncio.to_thread(explain_rows, model, table, validated(ExplainOptions, fields), notices)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from typing import Any, TypeVar
 
 from fitserve.data.readers.body import on_content
@@ -23,9 +25,16 @@ async def run(work: Callable[..., Result], *arguments: Any, inline: bool) -> Res
     return work(*arguments) if inline else await asyncio.to_thread(work, *arguments)
 
 
-async def read_source(context: Context, upload: Upload, query: dict[str, Any]) -> tuple[dict[str, Any], Table | str]:
-    """The fields of the body and the query, and the table or the dataset's id."""
-    fields, table = await _read(context, upload) if upload.body.size else ({}, None)
+async def read_source(
+    context: Context, upload: Upload, query: dict[str, Any], with_checksum: bool = False
+) -> tuple[dict[str, Any], Table | str]:
+    """Gives the fields of the body and the query, and the table or the dataset's id."""
+    body, checksum = upload.body, None
+    if with_checksum and upload.format != "json":  # A JSON body holds the options too, so its cells are hashed instead.
+        checksum = asyncio.create_task(run(lambda: sha256(body.view()).hexdigest(), inline=body.size < SMALL_BYTES))
+    fields, table = await _read(context, upload) if body.size else ({}, None)
+    if checksum is not None and table is not None:
+        table = replace(table, sha256=await checksum)
     if not upload.body.size and "dataset" not in query:
         raise UnreadableData("The body or its file is empty; send a table.")
     if both := fields.keys() & query.keys():

@@ -12,11 +12,11 @@ from fitserve.data.table import Table
 from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull, Unavailable
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import CUDA, EVALUATION, Job, Order
-from fitserve.model.spec import FitSpec
 from fitserve.names import require_name
 from fitserve.service.context import Context
 from fitserve.service.intake import read_source
 from fitserve.store.tables import new_id
+from fitserve.training.spec import FitSpec
 from fitserve.validation import validated
 
 
@@ -33,7 +33,7 @@ async def start_evaluation(context: Context, upload: Upload, query: dict[str, An
 async def _start(
     context: Context, name: str, kind: type[FitSpec], upload: Upload, query: dict[str, Any], key: str | None
 ) -> str:
-    fields, source = await read_source(context, upload, _nested(query, kind))
+    fields, source = await read_source(context, upload, _nested(query, kind), with_checksum=True)
     if isinstance(source, Table) and source.positional:
         fields.setdefault("target", "y")
     return await asyncio.to_thread(_submit, context, name, validated(kind, fields), source, upload, key)
@@ -58,6 +58,10 @@ async def wait_for(context: Context, ref: str, seconds: float) -> Job:
             await asyncio.sleep(min(0.001 + waited / 200, 0.1))  # The delay stays a small share of the job's time.
         if job.ended or time.monotonic() - started >= seconds:
             return job
+
+
+def newest(context: Context, limit: int, after: int) -> list[Job]:
+    return context.queue.newest(limit, after)
 
 
 def cancel(context: Context, ref: str) -> Job:
@@ -85,7 +89,13 @@ def _submit(context: Context, name: str, fit: FitSpec, source: Table | str, uplo
     job_id, fingerprint, spec = new_id(name), None, fit.model_dump(mode="json", exclude_unset=True)
     if key is not None:
         job_id = f"{name}.{sha256(key.encode()).hexdigest()[:32]}"
-        data = source.encode() if isinstance(source, str) else sha256(upload.body.view()).digest()
+        data = (
+            source.encode()
+            if isinstance(source, str)
+            else bytes.fromhex(source.sha256)
+            if source.sha256
+            else sha256(upload.body.view()).digest()
+        )
         fingerprint = sha256(
             msgspec.json.encode([spec, data, upload.charset, upload.decimal, upload.sheet], order="sorted")
         ).hexdigest()

@@ -1,33 +1,38 @@
-"""Predict."""
+"""Predict. Whatever the format of the request and of the reply, rows pass through `_answered`."""
 
 import asyncio
 import json
-from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 
 from fitserve.cores import BATCH_BYTES, pieces
-from fitserve.data.arrays import Array
-from fitserve.data.clean_json import CleanJson, save_matrix
+from fitserve.data.features import Features
 from fitserve.data.readers.body import Body, on_content
+from fitserve.data.readers.json import from_columns
+from fitserve.data.readers.model_json import Decoded, decode_to_file, passed_through
 from fitserve.data.readers.upload import Upload
-from fitserve.data.table import Table
-from fitserve.data.writers import TableFormat, write_table
-from fitserve.errors import InvalidRequest
-from fitserve.model.answers import Answers, PredictOptions, answers_of, as_columns
+from fitserve.data.table import Table, locate
+from fitserve.data.tally import Tally
+from fitserve.data.writers import TableFormat, TableWriter
+from fitserve.errors import DomainError, InvalidRequest
+from fitserve.model.answers import NO_OPTIONS, Answers, PredictOptions, answers_of, as_columns
 from fitserve.model.model import Model
 from fitserve.notices import Notice
+from fitserve.service.cache import Loaded, reader_arguments
 from fitserve.service.context import Context
 from fitserve.service.intake import SMALL_BYTES, read_table, run
 from fitserve.store.index import Key
 from fitserve.validation import validated
 from fitserve.wording import quoted
 
-NO_OPTIONS = PredictOptions()
+_MAX_INLINE_ROWS = 100
+_MAX_CONVERTED_CELLS = 20_000
+_RICH_ROW_BYTES = 2**14  # About what a row takes in a network, or as text.
 
 
 class Prediction(NamedTuple):
@@ -36,97 +41,150 @@ class Prediction(NamedTuple):
     answers: Answers
     warnings: list[Notice]
     options: PredictOptions = NO_OPTIONS
-    kept: dict[str, pa.ChunkedArray] | None = None
+    kept: Mapping[str, Any] | None = None  # Lists, or Arrow's arrays.
 
 
 async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Prediction:
-    key, model = await context.cache.get(ref)
-    body, clean = upload.body, model.clean_json
-    if clean is not None and upload.format == "json" and not query:
-        if body.path is not None:
-            outputs = await _large_clean_outputs(context, model, clean, body)
-        elif (matrix := clean.decoder.matrix(body.content())) is not None:
-            context.limits.require_shape(matrix.shape[1], len(matrix))
-            features = clean.features(matrix)
-            outputs = (
-                await context.batcher.outputs(model, features) if model.predictor.slow else model.outputs(features)
-            )
-        else:
-            outputs = None
-        if outputs is not None:
-            return Prediction(key, model, Answers(outputs), [])
-    fields, table = await read_table(context, upload, query)
-    options = validated(PredictOptions, fields) if fields else NO_OPTIONS
-    return await _predict_table(context, key, model, table, options, _is_small(table, upload))
-
-
-def _is_small(table: Table, upload: Upload) -> bool:
-    return upload.body.size < SMALL_BYTES and table.rows < 100
-
-
-async def _large_clean_outputs(context: Context, model: Model, clean: CleanJson, body: Body) -> Array | None:
-    """The matrix comes back through a file, since taking it from a pipe would hold the GIL."""
-
-    def outputs() -> Array:
-        matrix = np.load(path)
-        path.unlink()
-        context.limits.require_shape(matrix.shape[1], len(matrix))
-        return model.outputs(clean.features(matrix))
-
-    context.limits.require_object_bytes(body.size)
-    with context.paths.scratch() as path:
-        saved = await context.side_process.run(on_content, save_matrix, body.path, clean.layout, path)
-        return await asyncio.to_thread(outputs) if saved else None
-
-
-async def _predict_table(
-    context: Context, key: Key, model: Model, table: Table, options: PredictOptions, small: bool
-) -> Prediction:
-    notices = list(table.warnings)
-    if not table.rows:
-        return Prediction(key, model, Answers(model.predict(table, notices)), notices)
-    kept = {name: table.require(name).cells for name in options.keep}
-    with table.locating():
-        features = await run(model.encode, table, notices, inline=small and not model.schema.images)
-        outputs = await (
-            context.batcher.outputs(model, features)
-            if model.predictor.slow
-            else run(model.outputs, features, inline=small)
+    loaded, body = await context.cache.get(ref), upload.body
+    if loaded.reader is not None and upload.format == "json":
+        content = None if body.path else body.content()
+        decoded = (
+            await _decoded_apart(context, loaded.model, body) if content is None else loaded.reader.decode(content)
         )
-        answers = await run(answers_of, model, features, outputs, options, inline=small or options is NO_OPTIONS)
-    return Prediction(key, model, answers, notices, options, kept)
+        if decoded is not None and not (query and (query.keys() & {"dataset", *decoded.options})):
+            options = _options(decoded.options | query)
+            kept = passed_through(content, options.keep, decoded.values.shape[1]) if options.keep and content else None
+            if kept or not options.keep:
+                return await _predict_decoded(context, loaded, decoded, options, kept, content is not None)
+    fields, table = await read_table(context, upload, query)
+    return await _predict_table(context, loaded, table, _options(fields), _is_small(table, upload))
+
+
+async def predict_columns(context: Context, ref: str, columns: Mapping[str, Any]) -> Prediction:
+    """Takes columns that another protocol has decoded: lists, or Arrow's arrays."""
+    loaded, few = await context.cache.get(ref), sum(map(len, columns.values())) <= _MAX_CONVERTED_CELLS
+    if loaded.reader is not None and few:
+        lists = {name: cells if isinstance(cells, list) else cells.to_pylist() for name, cells in columns.items()}
+        if (decoded := loaded.reader.convert(lists)) is not None:
+            return await _predict_decoded(context, loaded, decoded, NO_OPTIONS, None, inline=True)
+    table = await asyncio.to_thread(from_columns, columns, context.limits)
+    return await _predict_table(context, loaded, context.limits.require_shallow(table), NO_OPTIONS, inline=False)
 
 
 async def predict_to_file(
     context: Context, ref: str, upload: Upload, query: dict[str, Any], form: TableFormat
 ) -> tuple[Key, IO[bytes], list[Notice]]:
-    """All is written before any is sent, so that a bad last row still gets a proper error."""
-    key, model = await context.cache.get(ref)
+    """Writes all before any is sent, so that a bad last row still gets a proper error."""
+    key, model, _ = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
     if not table.rows:
         raise InvalidRequest("There are no rows to predict.")
-    notices, file = list(table.warnings), SpooledTemporaryFile(2**20, dir=str(context.paths.temporary))  # noqa: SIM115
-    parts = _parts(model, table, validated(PredictOptions, fields), notices)
-    await run(write_table, parts, file, form, inline=_is_small(table, upload) and not model.predictor.slow)
-    return key, file, notices
+    options, inline, tally, writer = (
+        _options(fields),
+        _is_small(table, upload),
+        Tally(),
+        TableWriter(context.scratch.file(), form),
+    )
 
-
-def _parts(model: Model, table: Table, options: PredictOptions, notices: list[Notice]) -> Iterator[pa.Table]:
-    width = len(model.schema.means) + len(table.columns) + len(model.target.classes or ())
-    row_bytes = 2**14 if model.predictor.slow or model.schema.texts else 8 * width
-    earlier: dict[tuple[str, str | None], int] = {}
-    for rows in pieces(table.rows, row_bytes, BATCH_BYTES):
-        part, found = table.slice(rows.start, rows.stop - rows.start), list[Notice]()
-        with part.locating():
-            features = model.encode(part, found)
-            columns = as_columns(answers_of(model, features, model.outputs(features), options), model.target)
+    def write(part: Table, answers: Answers, notices: list[Notice] | None) -> None:
+        columns = as_columns(answers, model.target)
         if clash := [name for name in options.keep if name in columns]:
             raise InvalidRequest(f"The answer has a column {quoted(clash[0])} of its own; rename the one to keep.")
-        for notice in found:
-            index = earlier.setdefault((notice.code, notice.column), len(notices))
-            notices[index : index + 1] = [
-                notice if index == len(notices) else replace(notice, detail=f"{notice.detail} Earlier rows had more.")
-            ]
-        kept = {name: part.require(name).cells for name in options.keep}
-        yield pa.table(kept | columns, metadata={"classes": json.dumps(model.target.classes)})
+        writer.write(
+            pa.table(_kept(part, options) | columns, metadata={"classes": json.dumps(model.target.classes)}), notices
+        )
         table.release()
+
+    width = len(model.schema.number_owners) + len(table.columns) + len(model.target.classes or ())
+    for rows in pieces(
+        table.rows, _RICH_ROW_BYTES if model.has_network or model.schema.cells else 8 * width, BATCH_BYTES
+    ):
+        part = table.slice(rows.start, rows.stop - rows.start)
+        answers = await _answered(context, model, part, options, tally, inline)
+        await run(
+            write,
+            part,
+            answers,
+            [*table.warnings, *tally.notices()] if rows.stop == table.rows else None,
+            inline=inline,
+        )
+    return key, writer.file, [*table.warnings, *tally.notices()]
+
+
+async def _answered(
+    context: Context, model: Model, rows: Table | Features, options: PredictOptions, tally: Tally, inline: bool
+) -> Answers:
+    """Runs on the event loop if `inline`, but a network or a picture never does."""
+    try:
+        if not model.has_network:
+            return (
+                _answer(model, rows, options, tally)
+                if inline
+                else await asyncio.to_thread(_answer, model, rows, options, tally)
+            )
+        prepared = await run(model.prepare, rows, tally, inline=inline and not model.lead.preparation.images)
+        outputs = await context.batcher.outputs(model, prepared)
+        return await run(answers_of, model, prepared, outputs, options, inline=inline or options is NO_OPTIONS)
+    except DomainError as error:
+        locate(error, *((rows.origin, rows.first_line) if isinstance(rows, Table) else ()))
+        raise
+
+
+def _answer(model: Model, rows: Table | Features, options: PredictOptions, tally: Tally) -> Answers:
+    prepared = model.prepare(rows, tally)
+    return answers_of(model, prepared, model.outputs(prepared), options)
+
+
+async def _predict_decoded(
+    context: Context,
+    loaded: Loaded,
+    decoded: Decoded,
+    options: PredictOptions,
+    kept: Mapping[str, Any] | None,
+    inline: bool,
+) -> Prediction:
+    key, model, reader = loaded
+    assert reader is not None
+    context.limits.require_shape(*decoded.values.shape[::-1])
+    answers = await _answered(context, model, reader.features(decoded), options, tally := Tally(), inline)
+    return Prediction(key, model, answers, tally.notices() if tally else [], options, kept)
+
+
+async def _predict_table(
+    context: Context, loaded: Loaded, table: Table, options: PredictOptions, inline: bool
+) -> Prediction:
+    key, model, _ = loaded
+    if not table.rows:
+        return Prediction(key, model, Answers(model.predict(table, [])), table.warnings)
+    kept = _kept(table, options)
+    answers = await _answered(context, model, table, options, tally := Tally(), inline)
+    return Prediction(key, model, answers, [*table.warnings, *tally.notices()], options, kept)
+
+
+async def _decoded_apart(context: Context, model: Model, body: Body) -> Decoded | None:
+    """Decodes a large body in the side process."""
+    context.limits.require_object_bytes(body.size)
+    with context.scratch.handover() as path:
+        recipe = msgspec.json.encode(reader_arguments(model))
+        decoded = await context.side_process.run(on_content, decode_to_file, body.path, recipe, path)
+        return decoded and decoded._replace(values=await asyncio.to_thread(np.load, path))
+
+
+def _kept(table: Table, options: PredictOptions) -> dict[str, pa.ChunkedArray]:
+    return {name: table.require(name).as_text().cells for name in options.keep}
+
+
+def _is_small(table: Table, upload: Upload) -> bool:
+    return upload.body.size < SMALL_BYTES and table.rows < _MAX_INLINE_ROWS
+
+
+def _options(fields: dict[str, Any]) -> PredictOptions:
+    if not fields:
+        return NO_OPTIONS
+    text = msgspec.json.encode(fields)
+    return _remembered_options(text) if len(text) < SMALL_BYTES else validated(PredictOptions, fields)
+
+
+@lru_cache(maxsize=256)  # A caller sends the same options again and again.
+def _remembered_options(text: bytes) -> PredictOptions:
+    return validated(PredictOptions, msgspec.json.decode(text))

@@ -6,7 +6,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from fitserve.data.arrays import Array
-from fitserve.estimators.base import Checkpoints
+from fitserve.estimators.run import Checkpoints
 from fitserve.store.files import StorePaths
 
 
@@ -23,3 +23,6 @@ class CheckpointFile(Checkpoints):
             return safetensors.numpy.load(self._path.read_bytes())
         except (FileNotFoundError, SafetensorError):  # Training then starts afresh.
             return {}
+
+    def of(self, member: str) -> "CheckpointFile":
+        return CheckpointFile(self._paths, self._path.with_stem(f"{self._path.stem}.{member}"))

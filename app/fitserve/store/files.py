@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from fitserve.errors import CorruptStore
 
-FORMAT = 1
+FORMAT = 2
 _TEMPORARY_SECONDS = 86_400
 
 

@@ -4,25 +4,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Union
+from typing import Any
 
 import msgspec
-import numpy as np
 import safetensors.numpy
 from msgspec import Raw
 from safetensors import SafetensorError
 
-from fitserve.data.arrays import Array
 from fitserve.errors import CorruptStore
-from fitserve.estimators.registry import ESTIMATORS
 from fitserve.model.model import Model
 from fitserve.model.version import Version
+from fitserve.store import format_1, format_2
 from fitserve.store.files import FORMAT, Formatted, require_known_format
+from fitserve.store.records import model_from, model_record, version_from, version_record
 
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
-
-_PREDICTORS: Any = Union[tuple({kind.predictor for kind in ESTIMATORS.values()})]  # noqa: UP007
-_StoredModel: Any = msgspec.defstruct("StoredModel", [("predictor", _PREDICTORS)], bases=(Model,))
+_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+    SafetensorError,
+    msgspec.MsgspecError,
+)
 
 
 class _Manifest(Formatted):
@@ -33,15 +39,8 @@ class _Manifest(Formatted):
 
 
 def write_version(folder: Path, model: Model, version: Version, job: str) -> None:
-    arrays: dict[str, Array] = {}
-
-    def set_aside(value: Any) -> str:
-        if not isinstance(value, np.ndarray):
-            raise NotImplementedError(type(value))
-        arrays[name := str(len(arrays))] = np.require(value, requirements="C")
-        return name
-
-    parts = {"version": msgspec.json.encode(version), "model": msgspec.json.encode(model, enc_hook=set_aside)}
+    record, arrays = model_record(model)
+    parts = {"version": msgspec.json.encode(version_record(version)), "model": msgspec.json.encode(record)}
     parts[WEIGHTS] = safetensors.numpy.save(arrays)
     checksums = {name: sha256(content).hexdigest() for name, content in parts.items()}
     folder.mkdir()
@@ -52,17 +51,20 @@ def write_version(folder: Path, model: Model, version: Version, job: str) -> Non
 
 def read_version(folder: Path, called: str | None = None) -> Version:
     with _reading(folder, called) as manifest:
-        return msgspec.json.decode(_checked(manifest, "version", manifest.version), type=Version)
+        version = _decoded(manifest, "version")
+        if manifest.format == 1:
+            version = format_1.upgrade_version(version, _decoded(manifest, "model"))
+        return version_from(msgspec.convert(version, format_2.Version))
 
 
 def read_model(folder: Path, called: str | None = None) -> tuple[Model, int]:
     """The model, and its size on disk."""
     with _reading(folder, called) as manifest:
         weights = _checked(manifest, WEIGHTS, (folder / WEIGHTS).read_bytes())
-        arrays = safetensors.numpy.load(weights)
-        described = _checked(manifest, "model", manifest.model)
-        model = msgspec.json.decode(described, type=_StoredModel, dec_hook=lambda _, name: arrays[name])
-        return model, len(weights) + len(described)
+        arrays, model = safetensors.numpy.load(weights), _decoded(manifest, "model")
+        if manifest.format == 1:
+            model = format_1.upgrade_model(model, _decoded(manifest, "version"), arrays)
+        return model_from(msgspec.convert(model, format_2.Model), arrays), len(weights) + len(manifest.model)
 
 
 @contextmanager
@@ -72,11 +74,15 @@ def _reading(folder: Path, called: str | None) -> Iterator[_Manifest]:
         text = (folder / MANIFEST).read_bytes()
         require_known_format(msgspec.json.decode(text, type=Formatted).format, name)
         yield msgspec.json.decode(text, type=_Manifest)
-    except (OSError, ValueError, KeyError, TypeError, RecursionError, SafetensorError, msgspec.MsgspecError) as error:
+    except _DAMAGE as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise CorruptStore(
             f"{name} is damaged ({reason}); restore it from a backup, or delete it and fit again."
         ) from None
+
+
+def _decoded(manifest: _Manifest, name: str) -> Any:
+    return msgspec.json.decode(_checked(manifest, name, getattr(manifest, name)))
 
 
 def _checked(manifest: _Manifest, name: str, content: Any) -> Any:

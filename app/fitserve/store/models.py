@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,13 +11,13 @@ from typing import IO
 import msgspec
 from filelock import FileLock
 
-from fitserve.errors import Conflict, CorruptStore, NotFound
+from fitserve.errors import Conflict, CorruptStore, DomainError, NotFound
 from fitserve.model.model import Model
-from fitserve.model.version import Version
+from fitserve.model.version import Promotion, Version
 from fitserve.names import NAME, require_name
 from fitserve.notices import Notice
 from fitserve.store import model_files
-from fitserve.store.archives import write_archive
+from fitserve.store.archives import read_archive, write_archive
 from fitserve.store.files import FORMAT, StorePaths, remove, sync
 from fitserve.store.index import Index, Key, decode_index, key_in, parse_ref
 from fitserve.wording import listed, quoted
@@ -59,6 +59,9 @@ class ModelStore:
         with self._unless_deleted(key):
             write_archive(self._folder(key.name, key.version), file)
 
+    def read_export(self, file: IO[bytes], require_bytes: Callable[[int], None]) -> tuple[Model, Version]:
+        return read_archive(file, self._paths, require_bytes)
+
     def aliases(self, name: str) -> dict[str, int]:
         require_name(name)
         return self._index(self.resolve(name).name).aliases
@@ -68,23 +71,13 @@ class ModelStore:
             raise NotFound(f"{name} has no alias {quoted(alias)}.")
         return version
 
-    def set_alias(
-        self, name: str, alias: str, version: int, force: bool = False, only_from: Container[int | None] | None = None
-    ) -> None:
-        """With `only_from`, it moves only if it still names one of those versions."""
+    def set_alias(self, name: str, alias: str, version: int, force: bool = False) -> None:
         require_name(alias)
         self.aliases(name)
         with self._lock(name):
             index, new = self._index(name), self.version(self.resolve(f"{name}@{version}"))
-            if only_from is not None and index.aliases.get(alias) not in only_from:
-                raise Conflict(f"The alias {alias} was moved in the meantime.")
-            if not force and (alias in index.aliases or (alias == "default" and only_from is None)):
-                before = self.resolve(name if alias == "default" else f"{name}@{alias}")
-                if reasons := new.refusals(self.version(before)):
-                    detail = (
-                        f"Version {version} would refuse requests that {alias} answers today: {'; '.join(reasons[:5])}."
-                    )
-                    raise Conflict(f'{detail} Update the callers, then set the alias with "force": true.')
+            if not force and (alias in index.aliases or alias == "default"):
+                self._require_compatible(new, alias)
             index.aliases[alias] = version
             self._save(name, index)
 
@@ -100,7 +93,7 @@ class ModelStore:
         return self.version(Key(name, found[0], job)) if found else None
 
     def publish(self, name: str, model: Model, version: Version, job: str) -> Version:
-        """A job that runs twice publishes once."""
+        """A job that runs twice publishes once. A promotion's alias moves in the same step."""
         require_name(name)
         with self._lock(name):
             if published := self.published_by(name, job):
@@ -114,6 +107,8 @@ class ModelStore:
             version.name, version.version = name, number
             version.created = datetime.now(UTC).isoformat(timespec="seconds")
             version.warnings += self._schema_change(version, index)
+            if version.promotion is not None and version.promotion.promoted:
+                self._promote(version, version.promotion, index)
             with self._paths.writing(self._folder(name, number)) as folder:
                 model_files.write_version(folder, model, version, job)
             self._save(name, Index(FORMAT, number + 1, index.versions | {number: job}, index.aliases))
@@ -131,6 +126,25 @@ class ModelStore:
             self._save(name, index)
             for number in doomed:
                 remove(self._folder(name, number))
+
+    def _promote(self, version: Version, promotion: Promotion, index: Index) -> None:
+        """Moves the alias in the index, or else writes the reason into the promotion."""
+        try:
+            if index.aliases.get(promotion.alias) != promotion.previous_version:
+                raise Conflict(f"The alias {promotion.alias} was moved in the meantime.")
+            if promotion.previous_version is not None:
+                self._require_compatible(version, promotion.alias)
+            index.aliases[promotion.alias] = version.version
+        except DomainError as error:
+            promotion.promoted, promotion.reason = False, error.detail
+
+    def _require_compatible(self, new: Version, alias: str) -> None:
+        before = self.resolve(new.name if alias == "default" else f"{new.name}@{alias}")
+        if reasons := new.refusals(self.version(before)):
+            detail = (
+                f"Version {new.version} would refuse requests that {alias} answers today: {'; '.join(reasons[:5])}."
+            )
+            raise Conflict(f'{detail} Update the callers, then set the alias with "force": true.')
 
     def _schema_change(self, version: Version, index: Index) -> list[Notice]:
         if not index.versions:

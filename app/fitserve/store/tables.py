@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 from msgspec import Raw, Struct
 
-from fitserve.data.profile import ColumnProfile
+from fitserve.data.describing import ColumnProfile
 from fitserve.data.table import Column, Decimal, Table, in_one_piece
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.names import NAME
@@ -36,6 +36,7 @@ class _Counted(Struct):
 class Dataset(_Counted):
     columns: list[ColumnProfile]
     warnings: list[Notice]
+    sha256: str | None = None  # A dataset of format 1 has none.
 
 
 class _StoredColumn(Struct):
@@ -52,6 +53,7 @@ class _Header(Formatted):
     first_line: int | None
     positional: bool
     source_warnings: list[Notice]
+    sha256: str | None = None  # New in format 2.
 
 
 def new_id(name: str) -> str:
@@ -124,7 +126,13 @@ def _write(path: Path, table: Table, dataset: Dataset) -> None:
     columns = list(table.columns.values())
     stored = [_StoredColumn(each.name, each.untyped, each.decimal, each.absent_at, each.blanks) for each in columns]
     header = _Header(
-        FORMAT, Raw(msgspec.json.encode(dataset)), stored, table.first_line, table.positional, table.warnings
+        FORMAT,
+        Raw(msgspec.json.encode(dataset)),
+        stored,
+        table.first_line,
+        table.positional,
+        table.warnings,
+        table.sha256,
     )
     arrays = {f"cells{index}": in_one_piece(each.cells) for index, each in enumerate(columns)}
     arrays |= {
@@ -172,6 +180,17 @@ def _read(path: Path) -> Table:
         )
         for index, each in enumerate(header.columns)
     }
-    rows = msgspec.json.decode(header.dataset, type=_Counted).rows
+    counted = msgspec.json.decode(header.dataset, type=_Counted)
+    is_inline = counted.id == path.parent.name  # A table sent with a job is named after the job's folder.
     release = partial(mapped.madvise, mmap.MADV_DONTNEED)
-    return Table(columns, rows, header.source_warnings, header.first_line, header.positional, None, release)
+    return Table(
+        columns,
+        counted.rows,
+        header.source_warnings,
+        header.first_line,
+        header.positional,
+        None,
+        release,
+        None if is_inline else counted.id,
+        header.sha256,
+    )

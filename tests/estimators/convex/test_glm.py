@@ -10,8 +10,10 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from fitserve.errors import InvalidRequest, InvalidTarget, InvalidValue
-from fitting import fit, labelled, matrix, measured, sample
+from fitserve.data.tally import Tally
+from fitserve.errors import InvalidRequest, InvalidTarget, InvalidValue, MissingColumn
+from fitserve.model.answers import PredictOptions, answers_of
+from fitting import fit, labelled, matrix, measured, sample, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 LINKS = {
@@ -61,7 +63,31 @@ def test_every_family_and_link_gives_statsmodels_numbers(family, link):
     figures = [ours.summary[name] for name in ("deviance", "null_deviance", "dispersion")]
     assert_allclose(figures, [theirs.deviance, theirs.null_deviance, theirs.scale], rtol=1e-6)
     assert_allclose(ours.predict(columns).reshape(400, -1)[:, -1], theirs.fittedvalues, rtol=1e-5)
-    assert free or ours.summary["aic"] == pytest.approx(theirs.aic)
+    if family == "tweedie":  # It has no closed likelihood, and R gives NA.
+        assert ours.summary["aic"] is None
+    else:  # R takes the dispersion as the mean deviance, and counts it as a parameter.
+        likelihood = theirs.family.loglike(
+            columns["y"], theirs.fittedvalues, scale=theirs.deviance / 400 if free else 1
+        )
+        assert ours.summary["aic"] == pytest.approx(2 * (5 + free) - 2 * likelihood)
+
+
+@pytest.mark.parametrize(
+    ("kind", "family"), [("linear", "gaussian"), ("logistic", "binomial"), ("glm", "poisson"), ("glm", "gamma")]
+)
+def test_an_offset_gives_statsmodels_numbers(kind, family):
+    columns, link = drawn(family), LINKS[{"linear": "identity", "logistic": "logit", "glm": "log"}[kind]]
+    shift, x = np.sin(np.arange(400)) / 2, sm.add_constant(matrix(columns))
+    ours = fit(columns | {"shift": shift}, kind, offset="shift", **{"family": family} if kind == "glm" else {})
+    theirs, null = (
+        sm.GLM(columns["y"], terms, FAMILIES[family][0](link), offset=shift).fit(tol=1e-13) for terms in (x, x[:, :1])
+    )
+    assert_allclose([ours.values(), ours.values("std_error")], [theirs.params, theirs.bse], rtol=1e-5)
+    assert_allclose([ours.summary["deviance"], ours.summary["null_deviance"]], [theirs.deviance, null.deviance])
+    later = ours.predict(columns | {"shift": shift + 1}).reshape(400, -1)[:, -1]
+    assert_allclose(later, theirs.predict(x, offset=shift + 1), rtol=1e-5)
+    with pytest.raises(MissingColumn, match="shift"):
+        ours.predict(columns)
 
 
 def test_a_large_table_takes_the_sampled_path_to_the_same_numbers():
@@ -294,3 +320,26 @@ def test_a_ridge_fit_of_more_columns_than_rows_is_the_closed_form(l2, standardiz
     expected = seen.T @ np.linalg.solve(seen @ seen.T + 200 * l2 * np.eye(200), y - y.mean()) / units
     assert_allclose(found.values()[1:], expected, atol=3e-4 * np.abs(expected).max())
     assert found.version.fit.converged and found.version.fit.iterations < 40
+
+
+def intervals(model, columns, kind):
+    prepared = model.model.prepare(table_of(columns), Tally())
+    return answers_of(
+        model.model, prepared, model.model.outputs(prepared), PredictOptions(interval=kind, level=0.9)
+    ).intervals
+
+
+def test_intervals_are_statsmodels():
+    columns, counts = measured(), labelled(6)
+    theirs = sm.OLS(columns["y"], sm.add_constant(matrix(columns))).fit().get_prediction()
+    for kind in ("confidence", "prediction"):
+        assert_allclose(
+            intervals(fit(columns, "linear"), columns, kind), theirs.conf_int(kind == "prediction", alpha=0.1)
+        )
+    poisson = fit(counts, "glm", family="poisson")
+    theirs = sm.GLM(counts["y"], sm.add_constant(matrix(counts)), sm.families.Poisson()).fit(tol=1e-12).get_prediction()
+    assert_allclose(intervals(poisson, counts, "confidence"), theirs.conf_int(alpha=0.1), rtol=1e-6)
+    low, high = intervals(poisson, counts, "prediction").T
+    assert np.mean((low <= counts["y"]) & (counts["y"] <= high)) > 0.88 and high.max() < 12
+    with pytest.raises(InvalidRequest, match="no penalty"):
+        intervals(fit(columns), columns, "confidence")

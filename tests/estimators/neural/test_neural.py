@@ -2,6 +2,7 @@ import base64
 import io
 from zipfile import ZipFile
 
+import msgspec
 import numpy as np
 import pytest
 import sacrebleu
@@ -9,11 +10,12 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+from fitserve.data.splits import Splitter
 from fitserve.errors import InvalidRequest, InvalidValue, TooLarge
-from fitserve.estimators.base import Checkpoints, Run
 from fitserve.estimators.neural import loop
-from fitserve.model.spec import FitSpec
-from fitserve.model.training import train
+from fitserve.estimators.run import Checkpoints, Run
+from fitserve.training.spec import FitSpec
+from fitserve.training.train import train
 from fitting import Fit, fit, measured, png, reversals, reviews, stripes, subset, table_of
 
 
@@ -52,7 +54,8 @@ def test_early_stopping_keeps_the_best_weights():
     model = fit(noise, "mlp", epochs=100, patience=3, validation=0.3)
     losses = [epoch.validation_loss for epoch in model.summary["epochs"]]
     assert len(losses) == model.summary["best_epoch"] + 3
-    assert model.version.metrics.validation["log_loss"] == pytest.approx(min(losses), abs=0.01)
+    held = Splitter(200, 0, noise["y"]).hold_out(0.3).test
+    assert model.score(subset(noise, held))["log_loss"] == pytest.approx(min(losses), abs=0.01)
 
 
 def test_a_time_budget_ends_training_and_a_diverging_loss_is_recovered_from():
@@ -88,6 +91,7 @@ def test_a_retried_fit_resumes_and_ends_with_the_same_model(monkeypatch):
     (resumed, epochs), (whole, _) = run(kept), run(Checkpoints())
     assert epochs[0] == 4 and resumed.version.fit.resumed
     assert_array_equal(resumed.predict(measured()), whole.predict(measured()))
+    assert resumed.version.metrics == whole.version.metrics
 
 
 def test_what_is_too_large_is_refused_first():
@@ -128,7 +132,7 @@ def test_filters_are_convolutions():
     def pixels(filters):
         columns = stripes(4)
         model = fit(columns, "cnn", epochs=1, types={"image": {"type": "image", "filters": filters}}).model
-        return model.schema.images[0].pixels([np.pad([[16]], ((7, 8), (7, 8))).tolist()])[0, 0, 6:9, 6:9]
+        return model.lead.preparation.images[0].pixels([np.pad([[16]], ((7, 8), (7, 8))).tolist()])[0, 0, 6:9, 6:9]
 
     assert_allclose(pixels("blur"), [[1, 2, 1], [2, 4, 2], [1, 2, 1]])
     assert_allclose(pixels([[0, 0, 0], [0, 0, 1], [0, 0, 0]]), [[0, 0, 0], [0, 0, 16], [0, 0, 0]])
@@ -188,7 +192,7 @@ def test_seq2seq_learns_to_reverse_and_answers_in_the_form_of_its_targets(archit
         > 0.8
     )
     assert [model.predict(subset(new, [row]))[0] for row in range(5)] == found[:5]
-    model.model.predictor.options["beam"] = 1
+    msgspec.structs.force_setattr(model.model.lead.predictor, "beam", 1)
     assert model.score(new)["exact_match"] > 0.8
 
 

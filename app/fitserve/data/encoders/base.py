@@ -1,12 +1,14 @@
 """What every encoder shares."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from fitserve.notices import Notice
-from fitserve.wording import counted, quoted
+from fitserve.wording import quoted
 
 
-class Encoder(Struct, tag_field="type", dict=True):
+class Encoder(Struct, tag_field="type", dict=True, frozen=True):
     name: str
     optional: bool  # Training had missing values here, so a request may leave the column out.
 
@@ -14,10 +16,20 @@ class Encoder(Struct, tag_field="type", dict=True):
     def type_name(self) -> str:
         return str(self.__struct_config__.tag)
 
-    def filled(self, count: int, filling: str) -> Notice:
-        detail = f"{counted(count, 'missing value')} in {quoted(self.name)} took {filling}."
-        return Notice("values_filled", detail, self.name)
+
+class CellsEncoder(Encoder, tag="cells", frozen=True):
+    """Passes a column of texts, sequences or pictures on as it is."""
+
+    holds: Literal["text", "sequence", "image"]
+
+    @property
+    def type_name(self) -> str:
+        return self.holds
 
 
 class Useless(Exception):
     """A column that nothing can be learned from. The message says why."""
+
+
+def ignored(name: str, reason: object) -> Notice:
+    return Notice("column_ignored", f"Column {quoted(name)} is left out: it {reason}.", name)

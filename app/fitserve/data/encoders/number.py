@@ -1,64 +1,94 @@
-"""Number columns."""
+"""Columns that are read as numbers: numbers themselves, ordinals, dates and vectors."""
 
-import numpy as np
+import math
+from collections.abc import Sequence
+from functools import cached_property
 
 from fitserve.data.arrays import Array
-from fitserve.data.encoders.base import Encoder, Useless
+from fitserve.data.dates import DateOrder, day_of, learn_days, read_days
+from fitserve.data.encoders.base import Encoder
 from fitserve.data.inference import Typed
-from fitserve.data.numbers import LARGEST, read_numbers, require_in_range
+from fitserve.data.levels import Matcher, distinct, spelling
+from fitserve.data.numbers import means_missing, read_numbers, whole_numbers
 from fitserve.data.table import Column, Decimal
+from fitserve.data.types import ColumnType
+from fitserve.data.vectors import vectors_of
 from fitserve.errors import InvalidValue
-from fitserve.notices import Notice
-from fitserve.wording import quoted
+from fitserve.wording import listed, quoted
 
 
-class NumberEncoder(Encoder, tag="number"):
-    """Centres on the training mean, which keeps sums accurate and makes 0 the filling."""
+class NumericEncoder(Encoder, frozen=True):
+    @property
+    def width(self) -> int:
+        return 1
 
-    mean: float
-    decimal: Decimal | None = None
-
-    def encode(self, column: Column, out: Array, notices: list[Notice]) -> None:
-        values = read_numbers(column, self.decimal)
-        self._centre(values, require_in_range(self.name, values), out, notices)
-
-    def _centre(self, values: Array, has_missing: bool, out: Array, notices: list[Notice]) -> None:
-        np.subtract(values, self.mean, out=out)
-        if has_missing:
-            notices.append(self.filled(_zero_missing(out), f"the training mean, {self.mean:.6g}"))
+    def read(self, column: Column) -> Sequence[Array]:
+        """Gives `width` arrays with a value for each row, or NaN."""
+        raise NotImplementedError
 
 
-def learn_number(typed: Typed, weights: Array | None, out: Array, notices: list[Notice]) -> NumberEncoder:
-    name, values = typed.column.name, typed.numbers()
-    has_missing = require_in_range(name, values)
-    _require_spread(name, values)
-    present, total = values, len(values) if weights is None else weights.sum()
-    if has_missing:
-        out[:], present = values, out
-        missing = _zero_missing(out)
-        total = total - missing if weights is None else weights @ ~np.isnan(values)
-    mean = (np.add.reduce(present) if weights is None else present @ weights) / total
-    encoder = NumberEncoder(name, has_missing, float(mean), typed.decimal)
-    encoder._centre(values, has_missing, out, notices)
-    return encoder
+class NumberEncoder(NumericEncoder, tag="number", frozen=True):
+    decimal: Decimal | None
+
+    def read(self, column: Column) -> Sequence[Array]:
+        return [read_numbers(column, self.decimal) if (whole := whole_numbers(column)) is None else whole]
 
 
-def _zero_missing(values: Array) -> int:
-    """In place, and gives how many. Multiplying the bits has no branch to mispredict, as a mask would."""
-    known, bits = values == values, values.view(np.int64)
-    bits *= known
-    return len(values) - int(np.count_nonzero(known))
+class OrdinalEncoder(NumericEncoder, tag="ordinal", frozen=True):
+    """Reads a level as its rank, from 1."""
+
+    levels: list[str]
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.levels)
+
+    def value_of(self, text: str) -> float:
+        if (index := self._matcher.index(text)) < len(self.levels):
+            return index + 1
+        if means_missing(text):
+            return math.nan
+        detail = f"{quoted(text)} has no rank in {quoted(self.name)}; its levels are {listed(self.levels)}."
+        raise InvalidValue(detail, self.name)
+
+    def read(self, column: Column) -> Sequence[Array]:
+        return [distinct(column).mapped(self.value_of)]
 
 
-def _require_spread(name: str, values: Array) -> None:
-    """Beyond rounding: 0.1 + 0.2 beside 0.3 is no variation. Two values usually settle it."""
-    one, other = values.item(0), values.item(-1)
-    if abs(one - other) > 1e-9 * abs(one) + 1 / LARGEST:
-        return
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if np.isnan(low):
-        raise Useless("is empty")
-    if high - low <= 4 * np.spacing(max(abs(low), abs(high))):
-        raise Useless("is constant")
-    if high - low < 1 / LARGEST:
-        raise InvalidValue(f"Column {quoted(name)} varies by less than {1 / LARGEST:g}; rescale it.", name)
+class DateEncoder(NumericEncoder, tag="date", frozen=True):
+    """Reads a date as days since 1970."""
+
+    order: DateOrder | None
+
+    def value_of(self, text: str) -> float:
+        return day_of(text, self.name, self.order)
+
+    def read(self, column: Column) -> Sequence[Array]:
+        return [read_days(column, self.order)]
+
+
+class VectorEncoder(NumericEncoder, tag="vector", frozen=True):
+    length: int
+
+    @property
+    def width(self) -> int:
+        return self.length
+
+    def read(self, column: Column) -> Sequence[Array]:
+        return list(vectors_of(column, self.length))
+
+
+def learn_numeric(typed: Typed, given: ColumnType | None) -> tuple[NumericEncoder, Sequence[Array]]:
+    column, name = typed.column, typed.column.name
+    if typed.type == "number":
+        whole = whole_numbers(column)
+        return NumberEncoder(name, False, typed.decimal), [typed.numbers() if whole is None else whole]
+    if typed.type == "vector":
+        values = vectors_of(column, None)
+        return VectorEncoder(name, False, len(values)), list(values)
+    if typed.type == "date":
+        order, days = learn_days(column, given.order if given else None, typed.known_levels)
+        return DateEncoder(name, False, order), [days]
+    assert given is not None and given.levels is not None
+    ordinal = OrdinalEncoder(name, False, [spelling(level) for level in given.levels])
+    return ordinal, ordinal.read(column)

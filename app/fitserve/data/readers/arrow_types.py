@@ -1,6 +1,6 @@
 """One Arrow type for each kind of value, so that the rest of the code meets few."""
 
-import base64
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,7 +30,11 @@ def normalised(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_duration(kind):
         return cells.cast(pa.duration("us"), safe=False).cast(pa.int64())
     if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
-        return pa.chunked_array([[value and as_text(value) for value in cells.to_pylist()]], pa.large_string())
+        with suppress(pa.ArrowInvalid):  # Bytes that are no text are most likely pictures.
+            return cells.cast(pa.large_string())
+        return cells.cast(pa.large_binary())
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return cells
     return cells.cast(_plain(kind))
 
 
@@ -60,11 +64,3 @@ def repeated_bytes(cells: pa.Array, nested: bool = False) -> int:
     if pa.types.is_struct(kind):
         return sum(repeated_bytes(field, nested=True) for field in cells.flatten())
     return repeated_bytes(cells.values, nested=True) if pa.types.is_nested(kind) and hasattr(cells, "values") else 0
-
-
-def as_text(content: bytes) -> str:
-    """Bytes that are no text are most likely a picture, which a table holds in base64."""
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return base64.b64encode(content).decode()

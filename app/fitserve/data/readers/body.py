@@ -35,12 +35,22 @@ class Body:
             self._held += part
             return
         if self._file is None:
-            self._file = NamedTemporaryFile(dir=self._folder)  # noqa: SIM115
-            # Freeing a large file takes a while, and the last user of this may be the event loop.
-            weakref.finalize(self, _CLOSER.submit, self._file.close).atexit = False
+            self._file = self.adopt(NamedTemporaryFile(dir=self._folder), self.size)  # noqa: SIM115
             part, self._held = self._held + part, b""
         self._file.write(part)
         self._file.flush()
+
+    def adopt(self, file: IO[bytes], size: int) -> IO[bytes]:
+        """Takes over a named temporary file as the content."""
+        self._file, self.size = file, size
+        file.flush()
+        # Freeing a large file takes a while, and the last user of this may be the event loop.
+        weakref.finalize(self, _CLOSER.submit, file.close).atexit = False
+        return file
+
+    @property
+    def folder(self) -> str | None:
+        return None if self._folder is None else str(self._folder)
 
     def another(self) -> "Body":
         return Body(self._folder)

@@ -1,6 +1,5 @@
 """A zip of pictures in a folder for each class. Nothing is extracted to disk."""
 
-import base64
 import zlib
 from pathlib import PurePosixPath
 from typing import IO
@@ -32,7 +31,7 @@ def read_folders(file: IO[bytes], limits: Limits) -> Table:
             paths = [path for path in visible if path.suffix.lower() in _PICTURES]
             limits.require_shape(len(paths), 3)
             limits.require_bytes(sum(entries[path].file_size for path in paths))
-            images = [base64.b64encode(archive.read(entries[path])) for path in paths]
+            images = [archive.read(entries[path]) for path in paths]
     except (BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
         raise UnreadableData(f"The body is not a whole, unencrypted zip file: {error}") from None
     if not paths:
@@ -42,5 +41,6 @@ def read_folders(file: IO[bytes], limits: Limits) -> Table:
     notices = [
         Notice("rows_skipped", f"Skipped {counted(len(others), 'file')} that is no PNG or JPEG: {listed(others)}.")
     ]
-    columns = {name: Column(name, pa.chunked_array([values], pa.large_string())) for name, values in cells.items()}
+    types = {"file": pa.large_string(), "image": pa.large_binary(), "label": pa.large_string()}
+    columns = {name: Column(name, pa.chunked_array([values], types[name])) for name, values in cells.items()}
     return Table(columns, len(paths), notices if others else [])

@@ -1,16 +1,19 @@
 """Tables sent as JSON: rows, columns, or X and y."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from json import detect_encoding
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 from msgspec import Raw
 
+from fitserve.data.readers.arrow_types import normalised
 from fitserve.data.readers.json_cells import column_of, from_row_texts, from_rows, require_each
 from fitserve.data.readers.limits import Limits
-from fitserve.data.table import Table
+from fitserve.data.table import Column, Table
 from fitserve.errors import InvalidRequest, UnreadableData
 from fitserve.wording import counted, quoted
 
@@ -66,7 +69,7 @@ def _split(fields: Any, limits: Limits) -> tuple[dict[str, Any], Table | None]:
     if "rows" in data:
         return fields, from_rows(_typed(data["rows"], list, "rows", "a list of objects"), limits)
     if "columns" in data:
-        return fields, _from_columns(_typed(data["columns"], dict, "columns", "an object of lists"), limits)
+        return fields, from_columns(_typed(data["columns"], dict, "columns", "an object of lists"), limits)
     if "X" in data:
         return fields, _from_matrix(_typed(data["X"], list, "X", "a list of lists"), data.get("y"), limits)
     return fields, None
@@ -82,8 +85,12 @@ def decode(text: bytes) -> Any:
         raise InvalidRequest(f"The body cannot be read: {error}. {advice}") from None
 
 
-def _from_columns(columns: dict[str, Any], limits: Limits, positional: bool = False) -> Table:
-    lengths = {name: len(_typed(values, list, f"Column {quoted(name)}", "a list")) for name, values in columns.items()}
+def from_columns(columns: Mapping[str, Any], limits: Limits, positional: bool = False) -> Table:
+    """Each column is a list, or one of Arrow's arrays."""
+    lengths = {
+        name: len(_typed(values, list | pa.Array, f"Column {quoted(name)}", "a list"))
+        for name, values in columns.items()
+    }
     rows = next(iter(lengths.values()), 0)
     limits.require_shape(rows, len(columns))
     for name, length in lengths.items():
@@ -92,7 +99,13 @@ def _from_columns(columns: dict[str, Any], limits: Limits, positional: bool = Fa
                 f"Column {quoted(name)} has {counted(length, 'value')}, but {quoted(next(iter(columns)))} has {rows}."
             )
             raise UnreadableData(f"{detail} Give every column one value a row.", name)
-    return Table({name: column_of(name, values) for name, values in columns.items()}, rows, positional=positional)
+    found = {
+        name: column_of(name, values)
+        if isinstance(values, list)
+        else Column(name, normalised(pa.chunked_array([values])))
+        for name, values in columns.items()
+    }
+    return Table(found, rows, positional=positional)
 
 
 def _from_matrix(matrix: list[Any], y: Any, limits: Limits) -> Table:
@@ -102,10 +115,10 @@ def _from_matrix(matrix: list[Any], y: Any, limits: Limits) -> Table:
             detail = f"Row {index} of X has {counted(len(row), 'value')}, but row 0 has {len(matrix[0])}."
             raise UnreadableData(detail, row=index)
     columns = {f"x{index}": list(values) for index, values in enumerate(zip(*matrix, strict=True))}
-    return _from_columns(columns if y is None else columns | {"y": y}, limits, positional=True)
+    return from_columns(columns if y is None else columns | {"y": y}, limits, positional=True)
 
 
-def _typed(value: Any, kind: type, what: str, wanted: str) -> Any:
+def _typed(value: Any, kind: Any, what: str, wanted: str) -> Any:
     if not isinstance(value, kind):
         raise InvalidRequest(f"{what} must be {wanted}, not {quoted(value)}.")
     return value

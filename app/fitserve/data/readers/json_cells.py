@@ -1,5 +1,6 @@
 """From decoded JSON values to a table."""
 
+import base64
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -13,7 +14,12 @@ from fitserve.data.table import Column, Table
 from fitserve.errors import DomainError, InvalidValue
 from fitserve.wording import quoted
 
-_ARROW_TYPES = {frozenset([bool]): pa.bool_(), frozenset([str]): pa.large_string(), frozenset([int]): pa.int64()}
+_ARROW_TYPES = {
+    frozenset([bool]): pa.bool_(),
+    frozenset([str]): pa.large_string(),
+    frozenset([int]): pa.int64(),
+    frozenset([bytes]): pa.large_binary(),
+}
 _PART_BYTES = 2**18
 _LEAST_PART_ROWS = 200
 _decode = msgspec.json.Decoder().decode
@@ -81,6 +87,8 @@ def column_of(name: str, values: list[Any], absent_at: int | None = None) -> Col
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else spelling(value)
 
 

@@ -71,7 +71,7 @@ class Upload:
 
 def format_of(media_type: str, file_name: str, body: Body) -> Format:
     """A file's name says more than the type that a browser guessed for it."""
-    if named := _SUFFIXES.get(PurePosixPath(file_name.lower().removesuffix(".gz")).suffix):
+    if file_name and (named := _SUFFIXES.get(PurePosixPath(file_name.lower().removesuffix(".gz")).suffix)):
         return named
     if media_type in _UNTYPED:
         return next((name for start, name in _SIGNATURES.items() if body.starts_with(start)), "csv")

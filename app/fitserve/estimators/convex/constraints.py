@@ -21,7 +21,9 @@ def constraints_on(problem: Problem, given: list[Constraint], data: Training) ->
     f = problem.objective
     if len(given) * f.size > _MOST_ENTRIES:
         raise TooLarge(f"Constraints times coefficients may be at most {_MOST_ENTRIES:,}; use fewer of either.")
-    layout = {name: column for column, name in reversed(list(enumerate(problem.structure.terms.names(data.schema))))}
+    layout = {
+        name: column for column, name in reversed(list(enumerate(problem.structure.terms.names(data.preparation))))
+    }
     rows = []
     for constraint in given:
         factors = np.zeros(problem.structure.terms.width)

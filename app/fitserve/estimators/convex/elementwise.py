@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-Values = Any  # A numpy array or a tensor.
+ArrayOrTensor = Any
 
 
-def _for_both(on_arrays: Callable[..., Any], name_in_torch: str) -> Callable[..., Values]:
+def _for_both(on_arrays: Callable[..., Any], name_in_torch: str) -> Callable[..., ArrayOrTensor]:
     on_tensors = attrgetter(name_in_torch)
 
-    def function(values: Values, *others: Values) -> Values:
+    def function(values: ArrayOrTensor, *others: ArrayOrTensor) -> ArrayOrTensor:
         # Whoever holds a tensor has imported torch already.
         return (on_arrays if isinstance(values, np.ndarray) else on_tensors(sys.modules["torch"]))(values, *others)
 
@@ -32,6 +32,6 @@ log_ndtr = _for_both(special.log_ndtr, "special.log_ndtr")
 xlogy, lgamma = _for_both(special.xlogy, "xlogy"), _for_both(special.gammaln, "lgamma")
 
 
-def scaled_exp(values: Values, factor: float = 1) -> Values:
+def scaled_exp(values: ArrayOrTensor, factor: float = 1) -> ArrayOrTensor:
     """Gives exp(factor * values). torch's exp2 takes a third of the time of its exp."""
     return exp2(values * (factor / math.log(2)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from fitserve.estimators.base import Run, Training
+from fitserve.estimators.base import Training
 from fitserve.estimators.convex.constraints import constraints_on
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective
@@ -15,6 +15,7 @@ from fitserve.estimators.convex.separation import pure_levels, runaway_direction
 from fitserve.estimators.convex.solver_choice import method_for
 from fitserve.estimators.convex.theta import estimate_theta
 from fitserve.estimators.design.lanes import cores_for
+from fitserve.estimators.run import Run
 from fitserve.notices import Notice, NoticeCode
 from fitserve.solvers.constrained import Constraints, minimise_subject_to
 from fitserve.solvers.minimise import Method, Solution, minimise
@@ -57,7 +58,7 @@ class Engine:
             return self._penalised(l2 or 0.0)
         if l2 is None and terms.texts:
             return self._penalised_because("penalty_chosen", "Text has too many terms to fit with no penalty")
-        count = len(terms.columns(self.data.schema, intercept=self.structure.intercept, contrasts=True))
+        count = len(terms.columns(self.data.preparation, intercept=self.structure.intercept, contrasts=True))
         if l2 is None and count > self.data.rows:
             return self._penalised_because("penalty_chosen", f"There are {count:,} terms and {self.data.rows:,} rows")
         may_penalise = l2 is None and self.penalises_separation and self.options.solver == "auto"
@@ -70,7 +71,7 @@ class Engine:
         if not pure:
             assert optimum is not None
             return optimum
-        names = terms.names(self.data.schema)
+        names = terms.names(self.data.preparation)
         cause = f"Some rows are fitted perfectly, so {listed(names[column] for column in pure)} cannot be estimated"
         if optimum is None or may_penalise:
             return self._penalised_because("separation", cause)

@@ -9,15 +9,26 @@ import numpy as np
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
-from fitserve.estimators.convex.elementwise import Values, expm1, lgamma, log, log1p, ones_like, scaled_exp, xlogy
+from fitserve.estimators.convex.elementwise import (
+    ArrayOrTensor,
+    expm1,
+    lgamma,
+    log,
+    log1p,
+    ones_like,
+    scaled_exp,
+    xlogy,
+)
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial", "tweedie"]
-LogLikelihood = Callable[[Values, Values, Values, float], Values]  # Of y, mu, the prior weights and the deviance.
+LogLikelihood = Callable[
+    [ArrayOrTensor, ArrayOrTensor, ArrayOrTensor, float], ArrayOrTensor
+]  # Of y, mu, the prior weights and the deviance.
 
 
 @dataclass(frozen=True)
 class Support:
-    holds: Callable[[Values], Values]
+    holds: Callable[[ArrayOrTensor], ArrayOrTensor]
     described: str
 
 
@@ -27,12 +38,14 @@ class PowerDeviance:
 
     power: float
 
-    def of_target(self, y: Values) -> Values:
+    def of_target(self, y: ArrayOrTensor) -> ArrayOrTensor:
         """Gives the part that depends on y alone, which a fit computes once."""
         power = self.power
         return log(y + (y == 0)) if power in (1, 2) else y ** (2 - power) / ((1 - power) * (2 - power))
 
-    def with_slope(self, y: Values, of_target: Values, log_mu: Values) -> tuple[Values, Values]:
+    def with_slope(
+        self, y: ArrayOrTensor, of_target: ArrayOrTensor, log_mu: ArrayOrTensor
+    ) -> tuple[ArrayOrTensor, ArrayOrTensor]:
         """Gives the half deviance, and its derivative in log(mu)."""
         power = self.power
         if power == 1:
@@ -51,14 +64,14 @@ class PowerDeviance:
         loss -= part
         return loss, slope
 
-    def __call__(self, y: Values, mu: Values) -> Values:
+    def __call__(self, y: ArrayOrTensor, mu: ArrayOrTensor) -> ArrayOrTensor:
         return self.with_slope(y, self.of_target(y), log(mu))[0]
 
 
 @dataclass(frozen=True)
 class Family:
-    variance: Callable[[Values], Values]  # V(mu)
-    half_deviance: Callable[[Values, Values], Values]  # Of y and mu.
+    variance: Callable[[ArrayOrTensor], ArrayOrTensor]  # V(mu)
+    half_deviance: Callable[[ArrayOrTensor, ArrayOrTensor], ArrayOrTensor]  # Of y and mu.
     support: Support
     log_likelihood: LogLikelihood | None
     free_dispersion: bool
@@ -86,15 +99,15 @@ _NON_NEGATIVE = Support(lambda y: y >= 0, "numbers from 0 up")
 _POSITIVE = Support(lambda y: y > 0, "numbers above 0 (tweedie takes zeros too)")
 
 
-def bernoulli_log_likelihood(y: Values, mu: Values) -> Values:
+def bernoulli_log_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor) -> ArrayOrTensor:
     return xlogy(y, mu) + xlogy(1 - y, 1 - mu)
 
 
-def _gaussian_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+def _gaussian_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
     return (log(weights).sum() - len(y) * (log(y.new_tensor(2 * math.pi * deviance / len(y))) + 1)) / 2
 
 
-def _binomial_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+def _binomial_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
     if bool((weights == 1).all()) and not bool(y.frac().any()):
         return -deviance / 2
     trials, events = weights.round(), (weights * y).round()
@@ -102,16 +115,18 @@ def _binomial_likelihood(y: Values, mu: Values, weights: Values, deviance: float
     return (ways + xlogy(events, mu) + xlogy(trials - events, 1 - mu)).sum()
 
 
-def _poisson_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+def _poisson_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
     return math.nan if y.frac().any() else weights @ (y * log(mu.clip(min=1e-300)) - mu - lgamma(y + 1))
 
 
-def _gamma_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+def _gamma_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
     shape = weights.sum() / deviance
     return weights.sum() * (shape * (log(shape) - 1) - lgamma(shape) - 0.5) - weights @ log(y)
 
 
-def _inverse_gaussian_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+def _inverse_gaussian_likelihood(
+    y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float
+) -> ArrayOrTensor:
     return -(weights.sum() * (1 + log(2 * math.pi * deviance / weights.sum())) + 3 * weights @ log(y)) / 2
 
 
@@ -141,10 +156,10 @@ def _tweedie(power: float) -> Family:
 
 
 def _negative_binomial(theta: float) -> Family:
-    def half_deviance(y: Values, mu: Values) -> Values:
+    def half_deviance(y: ArrayOrTensor, mu: ArrayOrTensor) -> ArrayOrTensor:
         return y * log((y / mu).clip(min=1e-300)) - (y + theta) * log1p((y - mu) / (mu + theta))
 
-    def log_likelihood(y: Values, mu: Values, weights: Values, deviance: float) -> Values:
+    def log_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
         ways = lgamma(y + theta) - math.lgamma(theta) - lgamma(y + 1)
         return weights @ (ways - theta * log1p(mu / theta) + xlogy(y, mu / (mu + theta)))
 

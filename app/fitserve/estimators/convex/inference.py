@@ -3,10 +3,10 @@
 import math
 
 import torch
-from msgspec import Struct
 from torch import Tensor
 
 from fitserve.estimators.convex import strategy
+from fitserve.estimators.convex.figures import Figures
 from fitserve.estimators.convex.losses import ScalarLoss
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.problem import Problem
@@ -16,15 +16,6 @@ from fitserve.solvers.objective import Point
 
 MAX_ERRORS_ON_REQUEST = 10_000  # Parameters.
 MAX_SOFTMAX_WORK = 1e10  # Rows times parameters squared.
-
-
-class Figures(Struct):
-    deviance: float
-    null_deviance: float | None
-    aic: float | None
-    dispersion: float | None
-    df_residual: int | None
-    t_tests: bool  # The dispersion was estimated.
 
 
 def figures_of(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fitserve.estimators.convex.elementwise import (
-    Values,
+    ArrayOrTensor,
     exp,
     expit,
     expm1,
@@ -27,26 +27,26 @@ LinkName = Literal["identity", "log", "logit", "probit", "cloglog", "inverse", "
 
 @dataclass(frozen=True)
 class Link:
-    eta: Callable[[Values], Values]  # g(mu)
-    mu: Callable[[Values], Values]  # The inverse of g.
-    slope: Callable[[Values, Values], Values]  # dmu/deta, from eta and mu.
+    eta: Callable[[ArrayOrTensor], ArrayOrTensor]  # g(mu)
+    mu: Callable[[ArrayOrTensor], ArrayOrTensor]  # The inverse of g.
+    slope: Callable[[ArrayOrTensor, ArrayOrTensor], ArrayOrTensor]  # dmu/deta, from eta and mu.
     # log(mu), log(1 - mu) and log(slope), where going through mu would round a far tail to 0 or 1.
-    tails: Callable[[Values], tuple[Values, Values, Values]] | None = None
+    tails: Callable[[ArrayOrTensor], tuple[ArrayOrTensor, ArrayOrTensor, ArrayOrTensor]] | None = None
     symmetric: bool = False  # mu(-eta) is 1 - mu(eta).
     least_eta: float = -math.inf
     ratio_name: str | None = None  # What the exponential of a coefficient is called.
 
 
-def _logit_tails(eta: Values) -> tuple[Values, Values, Values]:
+def _logit_tails(eta: ArrayOrTensor) -> tuple[ArrayOrTensor, ArrayOrTensor, ArrayOrTensor]:
     event, other = log_expit(eta), log_expit(-eta)
     return event, other, event + other
 
 
-def _probit_tails(eta: Values) -> tuple[Values, Values, Values]:
+def _probit_tails(eta: ArrayOrTensor) -> tuple[ArrayOrTensor, ArrayOrTensor, ArrayOrTensor]:
     return log_ndtr(eta), log_ndtr(-eta), -(eta**2 + math.log(2 * math.pi)) / 2
 
 
-def _cloglog_tails(eta: Values) -> tuple[Values, Values, Values]:
+def _cloglog_tails(eta: ArrayOrTensor) -> tuple[ArrayOrTensor, ArrayOrTensor, ArrayOrTensor]:
     hazard = exp(eta.clip(max=600))
     return where(eta < -40, eta, log(-expm1(-hazard))), -hazard, eta - hazard
 

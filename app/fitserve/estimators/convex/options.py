@@ -1,11 +1,14 @@
 """The options that the convex kinds share."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field
 
 from fitserve.data.levels import Label
 from fitserve.estimators.base import Estimator
+from fitserve.estimators.convex.predictor import ConvexPredictor
+from fitserve.preparation.requirements import InputRequirements
 from fitserve.solvers.names import SolverName
 from fitserve.validation import Strict
 
@@ -34,6 +37,13 @@ class ConvexOptions(Estimator):
     max_iter: int | None = Field(None, ge=1, le=1_000_000)
     constraints: list[Constraint] = Field([], max_length=1000)
     standard_errors: bool | None = Field(None, description="Default: computed unless the model is very large.")
+
+    predictor = ConvexPredictor
+    takes_interactions = True
+
+    def input_requirements(self) -> InputRequirements:
+        """With no intercept, nothing would absorb a centring."""
+        return replace(self.requirements, centred=self.intercept is not False, sparse_numbers=True)
 
     def for_scoring_only(self) -> Self:
         return self.model_copy(update={"standard_errors": False})

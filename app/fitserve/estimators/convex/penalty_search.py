@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from fitserve.data.arrays import Array
-from fitserve.data.folds import NEVER, assign_folds
-from fitserve.estimators.base import Run, Training
+from fitserve.data.held_out import HeldOut, chosen_without_each_part, out_of_fold
+from fitserve.data.splits import Split
+from fitserve.estimators.base import Training
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
 from fitserve.estimators.convex.problem import Problem
+from fitserve.estimators.convex.strategy import folds_needed
+from fitserve.estimators.run import Run
 from fitserve.solvers.objective import Point
 
-_FOLDS = 5
-_ENOUGH_HELD_OUT = 30_000  # RowIndex. More folds than give this many would not change the choice.
-_MOST_WORK = 3e7  # Multiplications in one pass over all the folds in use.
 _DECADES = 12
+_FOLDS = 5
 
 Solve = Callable[[LinearObjective, Tensor], Point]
 
@@ -28,15 +29,18 @@ Solve = Callable[[LinearObjective, Tensor], Point]
 class Choice:
     l2: float
     start: Tensor  # Near the optimum for that penalty.
-    rows: Array  # Those that were held out,
-    eta: Tensor | None  # and their linear predictors from the fits that did not see them.
+    held_out: HeldOut | None  # Its outputs are linear predictors.
 
 
 @dataclass(frozen=True)
 class _Trial:
-    loss: float
+    losses: Array  # On each part of the held-out rows. They add up to the mean loss.
     betas: list[Tensor]
-    eta: Tensor
+    held_out: HeldOut
+
+    @property
+    def loss(self) -> float:
+        return value if math.isfinite(value := float(self.losses.sum())) else math.inf
 
 
 def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: Solve, run: Run) -> Choice:
@@ -47,22 +51,26 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
     sizes = f.design.moments if options.standardize else f.design.moments * f.design.scales.square()
     sizes = sizes[problem.structure.intercept :]
     strongest = 10 * curvature * (float(sizes.max()) if len(sizes) else 1.0)
-    held = _held_out_rows(f, data, run)
-    if not held:
-        return Choice(strongest / 100, problem.start, np.empty(0, int), None)
-    rows = torch.cat(held)
+    splitter = data.splitter()
+    if not (splits := splitter.usable_folds(_FOLDS)[: folds_needed(f.shape, _FOLDS)]):
+        return Choice(strongest / 100, problem.start, None)
+    rows = torch.cat(held := [run.tensor(split.test) for split in splits])
     weights, loss = f.design.weights[rows] / f.design.weights[rows].sum(), f.loss.take(rows)
     # A fold gives its rows no weight instead of copying the others.
-    designs = [f.design.reweighted(f.design.weights.index_fill(0, fold, 0)) for fold in held]
+    designs = [f.design.reweighted(f.design.weights * run.tensor(split.in_training)) for split in splits]
 
     def attempt(l2: float, starts: list[Tensor]) -> _Trial:
         penalised = problem.penalised(l2, options.l1, options.standardize)
-        points = [
-            solve(replace(penalised, design=design), start) for design, start in zip(designs, starts, strict=True)
-        ]
-        eta = torch.cat([point.state[:, fold] for point, fold in zip(points, held, strict=True)], 1)
-        value = float(loss.evaluate(eta)[0] @ weights)
-        return _Trial(value if math.isfinite(value) else math.inf, [point.beta for point in points], eta)
+        betas = []
+
+        def linear_predictors(fold: int, _: Split) -> Array:
+            point = solve(replace(penalised, design=designs[fold]), starts[fold])
+            betas.append(point.beta)
+            return point.state[:, held[fold]].T.cpu().numpy()
+
+        held_out = out_of_fold(splitter, splits, linear_predictors)
+        losses = loss.evaluate(run.tensor(held_out.outputs).T)[0] * weights
+        return _Trial(held_out.sums_by_part(losses.cpu().numpy()), betas, held_out)
 
     trials = {strongest: attempt(strongest, [problem.start] * len(held))}
     weakest = curvature * min(1.0, float(sizes.min()) if len(sizes) else 1.0) / data.rows
@@ -80,12 +88,7 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
         if not 0.8 < vertex / best < 1.25:
             trials[vertex] = attempt(vertex, trials[best].betas)
             best = min(best, vertex, key=lambda l2: trials[l2].loss)
-    return Choice(best, torch.stack(trials[best].betas).mean(0), rows.cpu().numpy(), trials[best].eta)
-
-
-def _held_out_rows(f: LinearObjective, data: Training, run: Run) -> list[Tensor]:
-    folds = assign_folds(data.rows, _FOLDS, data.y if data.classes else None, run.seed)
-    work = data.rows * f.design.entries_per_row * f.loss.outputs
-    used = min(_FOLDS, math.ceil(_ENOUGH_HELD_OUT * _FOLDS / data.rows), max(1, int(_MOST_WORK / work)))
-    held = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds != NEVER])[:used]]
-    return [run.tensor(rows) for rows in held if len(rows) < data.rows]
+    candidates, losses = [trial.held_out for trial in trials.values()], [trial.losses for trial in trials.values()]
+    return Choice(
+        best, torch.stack(trials[best].betas).mean(0), chosen_without_each_part(candidates, np.array(losses), "penalty")
+    )

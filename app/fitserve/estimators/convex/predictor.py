@@ -1,6 +1,6 @@
 """A fitted convex model."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,20 +8,19 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from fitserve.cores import pieces
-from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
+from fitserve.data.arrays import Array, in_pieces
 from fitserve.data.target import Target
-from fitserve.estimators.base import Predictor, softmax_rows
 from fitserve.estimators.convex.families import Distribution, FamilyName
-from fitserve.estimators.convex.inference import Figures
+from fitserve.estimators.convex.figures import Figures
 from fitserve.estimators.convex.intervals import around_mean, around_normal, family_quantiles
 from fitserve.estimators.convex.links import LINKS, LinkName
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
+from fitserve.estimators.predictor import Predictor, softmax_rows
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 
 
-class Response(Struct, dict=True):
+class Response(Struct, dict=True, frozen=True):
     """From linear predictors to answers. With no family it is the softmax."""
 
     family: FamilyName | None = None
@@ -54,7 +53,7 @@ class Response(Struct, dict=True):
         return np.array([[-1.0], [1.0]] if self.event else [[1.0], [-1.0]])
 
 
-class ConvexPredictor(Predictor, tag="convex"):
+class ConvexPredictor(Predictor, tag="convex", frozen=True):
     linear: LinearMap
     response: Response
     shown: Array  # The layout's columns that are terms, in order.
@@ -67,25 +66,29 @@ class ConvexPredictor(Predictor, tag="convex"):
     fields: dict[str, Array] = {}  # More to show for each term.
     extras: dict[str, Any] = {}  # More to show for the model.
 
-    def outputs(self, features: Features) -> Array:
-        return self.response.outputs(self._eta(features))
+    def outputs(self, prepared: Prepared) -> Array:
+        return self.response.outputs(self._eta(prepared))
 
-    def scores(self, features: Features) -> Array:
-        return self.response.by_class(self._eta(features))
+    def scores(self, prepared: Prepared) -> Array:
+        return self.response.by_class(self._eta(prepared))
 
-    def intervals(self, features: Features, kind: str, level: float) -> Array:
+    def intervals(self, prepared: Prepared, kind: str, level: float) -> Array:
         family, link, dispersion = self.response.family, self.response.link, self.figures.dispersion
         if self.spread is None or family is None or dispersion is None:
-            return super().intervals(features, kind, level)
-        eta, quantile = self._eta(features)[:, 0], self._quantile((1 + level) / 2)
-        parts = map(features.take, pieces(features.rows, self.spread[0].nbytes))
-        reach = quantile * np.concatenate([np.linalg.norm(self._root.apply(part), axis=1) for part in parts])
+            return super().intervals(prepared, kind, level)
+        eta, quantile = self._eta(prepared)[:, 0], self._quantile((1 + level) / 2)
+
+        def variance(rows: slice) -> Array:
+            roots = self._root.apply(prepared if rows.stop - rows.start == len(eta) else prepared.take(rows))
+            return np.vecdot(roots, roots)
+
+        reach = quantile * np.sqrt(in_pieces(variance, len(eta), self.spread[0].nbytes))
         if kind == "confidence":
             return around_mean(link, eta, reach)
         if family == "gaussian":
             return around_normal(link, eta, reach, quantile * dispersion**0.5)
         return family_quantiles(
-            family, self.outputs(features).reshape(len(eta), -1)[:, 0], dispersion, self.response.shape or 0, level
+            family, self.outputs(prepared).reshape(len(eta), -1)[:, 0], dispersion, self.response.shape or 0, level
         )
 
     @cached_property
@@ -94,19 +97,20 @@ class ConvexPredictor(Predictor, tag="convex"):
         assert self.spread is not None
         return LinearMap(self.linear.terms, self.spread)
 
-    def _eta(self, features: Features) -> Array:
-        eta = self.linear.apply(features)
-        if features.offset is not None:
-            eta += features.offset[:, None]
+    def _eta(self, prepared: Prepared) -> Array:
+        eta = self.linear.apply(prepared)
+        if prepared.offset is not None:
+            eta += prepared.offset[:, None]
         return eta
 
     def _quantile(self, share: float) -> float:
-        return float(stdtrit(self.figures.df_residual, share) if self.figures.t_tests else ndtri(share))
+        return _quantile(share, self.figures.df_residual if self.figures.t_tests else None)
 
-    def unit_deviance(self, y: Array, outputs: Array) -> Array:
-        return Distribution(self.response.family or "gaussian", self.response.shape).unit_deviance(y, outputs)
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution(self.response.family or "gaussian", self.response.shape)
 
-    def summary(self, schema: Schema, target: Target, page: slice) -> dict[str, Any]:
+    def summary(self, preparation: Preparation, target: Target, page: slice) -> dict[str, Any]:
         estimates = self.linear.in_user_units()
         estimates[self.aliased] = np.nan
         fields = {"estimate": estimates} | self._tests(estimates)
@@ -117,11 +121,11 @@ class ConvexPredictor(Predictor, tag="convex"):
         softmax = self.response.family is None
         labels = (target.classes or [])[self.response.reference :] if softmax else None
         present = np.ones(estimates.shape, bool) if self.allowed is None else self.allowed
-        terms = term_rows(self.linear.terms.names(schema), self.shown, labels, page, fields | self.fields, present)
+        terms = term_rows(self.linear.terms.names(preparation), self.shown, labels, page, fields | self.fields, present)
         summary = terms | asdict(self.figures) | self.extras | {"loss_history": self.history}
         summary["test"] = "t" if summary.pop("t_tests") else "z"
         if self.linear.terms.texts:
-            summary["telling_words"] = self._telling_words(schema, target)
+            summary["telling_words"] = self._telling_words(preparation, target)
         return summary
 
     def _tests(self, estimates: Array) -> dict[str, Array]:
@@ -135,7 +139,13 @@ class ConvexPredictor(Predictor, tag="convex"):
         interval = {"ci_low": estimates - reach, "ci_high": estimates + reach}
         return {"std_error": self.errors, "statistic": statistic, "p_value": 2 * tail} | interval
 
-    def _telling_words(self, schema: Schema, target: Target) -> list[dict[str, Any]]:
+    def _telling_words(self, preparation: Preparation, target: Target) -> list[dict[str, Any]]:
         effects = self.response.by_class(self.linear.coefficients)
         effects = effects if target.classes else effects * np.array([-1, 1])
-        return self.linear.telling_words(schema, target.classes or ["lower", "higher"], effects)
+        return self.linear.telling_words(preparation, target.classes or ["lower", "higher"], effects)
+
+
+@lru_cache(maxsize=256)
+def _quantile(share: float, df: int | None) -> float:
+    """Gives a quantile of Student's t or, with no degrees of freedom named, of the normal."""
+    return float(ndtri(share) if df is None else stdtrit(df, share))

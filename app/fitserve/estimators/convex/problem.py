@@ -10,15 +10,16 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array
 from fitserve.errors import InvalidRequest, InvalidTarget, TooLarge
-from fitserve.estimators.base import Run, Training
+from fitserve.estimators.base import Training
 from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.losses import Loss, ScalarLoss
 from fitserve.estimators.convex.objective import LinearObjective
-from fitserve.estimators.design.build import blocks_of, number_blocks
+from fitserve.estimators.design.build import blocks_of
 from fitserve.estimators.design.dense import Ones
 from fitserve.estimators.design.matrix import Design
 from fitserve.estimators.design.rank import dependent_columns
 from fitserve.estimators.design.terms import Terms
+from fitserve.estimators.run import Run
 from fitserve.solvers.linalg import inverse_of
 from fitserve.solvers.minimise import Method, minimise
 from fitserve.wording import quoted
@@ -40,7 +41,6 @@ class Problem:
     objective: LinearObjective  # With no penalty.
     shown: Array  # The layout's columns that are terms, in the user's order.
     columns: Array  # Those that are in the design, ascending.
-    centres: Array  # What each number column of the design is less than the user's.
     start: Tensor
     null_value: float  # The objective of the null model.
 
@@ -63,7 +63,7 @@ class Problem:
         """The intercept in the user's units, as a combination of the design's coefficients."""
         terms, scales = self.structure.terms, self.objective.design.scales
         row = np.zeros(terms.width)
-        row[0], row[terms.numbers] = 1, -self.centres
+        row[0], row[terms.numbers] = 1, -terms.centres
         return scales.new_tensor(row[self.columns]) / scales
 
 
@@ -72,8 +72,8 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     if terms.width * loss.outputs > MAX_COEFFICIENTS:
         detail = f"The model would have over {MAX_COEFFICIENTS:,} coefficients; use fewer levels, words or classes."
         raise TooLarge(detail)
-    shown = terms.columns(data.schema, intercept=structure.intercept, contrasts=contrasts)
-    design, centres = _scaled_design(structure, data, run)
+    shown = terms.columns(data.preparation, intercept=structure.intercept, contrasts=contrasts)
+    design = _scaled_design(structure, data, run)
     columns = np.sort(shown[design.moments.cpu().numpy()[shown] > 0])
     if not len(columns):
         raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
@@ -84,7 +84,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
         dependent = dependent_columns(design, order, 1e-11 if loss.quadratic else 1e-7, may_sample=not loss.quadratic)
         columns, design = columns[~dependent.cpu().numpy()], design.select((~dependent).nonzero()[:, 0])
 
-    offset = None if data.features.offset is None else run.tensor(data.features.offset)
+    offset = None if data.prepared.offset is None else run.tensor(data.prepared.offset)
     free = None if structure.allowed is None else run.tensor(np.flatnonzero(structure.allowed[columns]))
     intercepts, null_value, scale = null_model(loss, design.weights, offset, structure.intercept)
     objective = LinearObjective(design, loss, offset, scale, free=free)
@@ -94,7 +94,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     beta = objective.flat(start)
     if not math.isfinite(null_value):
         objective, beta = _start_from_data(objective, data)
-    return Problem(structure, objective, shown, columns, centres, beta, null_value)
+    return Problem(structure, objective, shown, columns, beta, null_value)
 
 
 def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bool) -> tuple[Tensor, float, float]:
@@ -109,18 +109,17 @@ def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bo
     return point.beta, point.value, point.value + rounding + 1e-300
 
 
-def _scaled_design(structure: Structure, data: Training, run: Run) -> tuple[Design, Array]:
-    """Number columns at unit variance, and their centres. With no intercept, nothing would absorb a centring."""
-    terms, weights = structure.terms, run.tensor(data.shares)
-    numbers, centres = number_blocks(terms, data.features, run, centred=structure.intercept)
-    design = Design.of(blocks_of(terms, data.features, run, numbers), weights)
+def _scaled_design(structure: Structure, data: Training, run: Run) -> Design:
+    """Gives the design with its number terms at unit variance."""
+    terms, preparation, weights = structure.terms, data.preparation, run.tensor(data.shares)
+    design = Design.of(blocks_of(terms, data.prepared, run), weights)
     if not bool(design.moments.isfinite().all()):
         raise InvalidRequest("An interaction's values are too large to square; rescale its columns.")
     variances = design.moments
-    if terms.products or any(factor.numbers for factor in terms.factors) or (centres != terms.means).any():
+    if preparation.factors is not None or (preparation.centres != preparation.means).any():
         variances = variances - design.transposed_times(weights[None])[:, 0].square()
         variances = variances.where(variances > 1e-12 * design.moments, design.moments)
-    return design.rescaled(variances.sqrt().where(run.tensor(terms.has_units()) & (variances > 0), 1)), centres
+    return design.rescaled(variances.sqrt().where(run.tensor(terms.has_units(preparation)) & (variances > 0), 1))
 
 
 def _start_from_data(f: LinearObjective, data: Training) -> tuple[LinearObjective, Tensor]:

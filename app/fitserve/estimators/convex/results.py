@@ -1,5 +1,6 @@
 """Turns an optimum into a predictor, a report and warnings."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import torch
 from fitserve.data.arrays import Array, in_pieces
 from fitserve.estimators.base import FitReport, Fitted
 from fitserve.estimators.convex.engine import Engine, Optimum
+from fitserve.estimators.convex.figures import Figures
 from fitserve.estimators.convex.inference import (
     MAX_ERRORS_ON_REQUEST,
-    Figures,
     covariance_root,
     duality_gap,
     errors_affordable,
@@ -29,7 +30,15 @@ _MOST_HISTORY = 2000
 _MOST_SPREAD_ENTRIES = 10_000_000
 
 
-def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitted:
+def results_of(
+    engine: Engine,
+    optimum: Optimum,
+    *,
+    quasi: bool = False,
+    fields: dict[str, Array] | None = None,
+    extras: dict[str, Any] | None = None,
+) -> Fitted:
+    """`fields` is more for the summary to show of each term, and `extras` of the model."""
     options, data, notices = engine.options, engine.data, engine.run.notices
     problem, f, solution, method = optimum.problem, optimum.objective, optimum.solution, optimum.method
     penalised = bool(optimum.l2 or options.l1)
@@ -46,7 +55,7 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     )
     aliased = problem.aliased if estimable else problem.aliased[:0]
     if len(aliased):
-        names = problem.structure.terms.names(data.schema)
+        names = problem.structure.terms.names(data.preparation)
         detail = f"Earlier terms already determine {listed(names[column] for column in aliased)}: no estimate."
         notices.append(Notice("collinear", detail))
     if not solution.converged:
@@ -58,7 +67,7 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
     response, terms = _response(f.loss, data.target.positive), problem.structure.terms
     errors, spread = _uncertainty(engine, optimum, figures, binding) if estimable else (None, None)
     predictor = ConvexPredictor(
-        LinearMap.of(terms, data.schema, _coefficients(optimum)),
+        LinearMap.of(terms, data.preparation, _coefficients(optimum)),
         response,
         problem.shown,
         aliased,
@@ -67,7 +76,8 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
         errors,
         spread,
         problem.structure.allowed,
-        extras={"constraints": constraints} if constraints else {},
+        fields or {},
+        (extras or {}) | ({"constraints": constraints} if constraints else {}),
     )
     report = FitReport(
         solver=method.solver,
@@ -87,9 +97,9 @@ def results_of(engine: Engine, optimum: Optimum, *, quasi: bool = False) -> Fitt
         "standard_errors": predictor.errors is not None,
     }
     resolved_method = {"solver": method.solver, "tol": method.tol, "max_iter": method.max_iter}
-    choice, held_out = optimum.choice, None
-    if choice is not None and choice.eta is not None:
-        held_out = choice.rows, response.outputs(choice.eta.T.cpu().numpy())
+    held_out = optimum.choice.held_out if optimum.choice else None
+    if held_out is not None:
+        held_out = replace(held_out, outputs=response.outputs(held_out.outputs))
     eta = solution.point.state.T.cpu().numpy()
     outputs = in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2 * eta[0].nbytes)
     return Fitted(
@@ -107,9 +117,7 @@ def _coefficients(optimum: Optimum) -> Array:
 
 
 def _for_serving(problem: Problem, per_column: torch.Tensor) -> Array:
-    terms, table = problem.structure.terms, problem.in_layout(per_column / problem.objective.design.scales[:, None])
-    table[0] += (terms.means - problem.centres) @ table[terms.numbers]  # Serving centres every number.
-    return table
+    return problem.in_layout(per_column / problem.objective.design.scales[:, None])
 
 
 def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
@@ -149,5 +157,5 @@ def _uncertainty(engine: Engine, optimum: Optimum, figures: Figures, binding: in
     if optimum.runaway is not None:
         errors = errors.masked_fill(runaway_terms(problem, optimum.runaway), torch.nan)
     elif isinstance(f.loss, ScalarLoss) and terms.width * f.size <= _MOST_SPREAD_ENTRIES:
-        spread = LinearMap.of(terms, engine.data.schema, _for_serving(problem, root)).coefficients
+        spread = LinearMap.of(terms, engine.data.preparation, _for_serving(problem, root)).coefficients
     return problem.in_layout(errors, np.nan), spread

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from fitserve.estimators.base import Run, Training
+from fitserve.estimators.base import Training
 from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective, information
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.terms import Terms
+from fitserve.estimators.run import Run
 from fitserve.solvers.linalg import unit_diagonal
 from fitserve.solvers.objective import Point
 
@@ -27,7 +28,7 @@ def pure_levels(terms: Terms, loss: Loss, data: Training, run: Run) -> list[int]
     found = []
     for factor, start in zip(terms.factors, terms.starts, strict=False):
         if not factor.numbers:
-            cells = Codes(run.tensor(terms.cells(factor, data.features)[0]), factor.width)
+            cells = Codes(run.tensor(terms.cells(factor, data.prepared)[0]), factor.width)
             lacking = (cells.transposed_times(outcomes) == 0).any(1)
             if int(lacking.sum()) > 1:  # The cell for unseen levels always is.
                 lacking &= torch.bincount(cells.codes, minlength=factor.width) > 0

@@ -1,11 +1,11 @@
 """Which solver runs: the one named, if it applies, or the quickest for the problem's shape."""
 
 from fitserve.errors import InvalidRequest
-from fitserve.estimators.base import Run
 from fitserve.estimators.convex import strategy
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
 from fitserve.estimators.convex.strategy import quickest_solver
+from fitserve.estimators.run import Run
 from fitserve.solvers.minimise import DEFAULT_MAX_ITER, Method
 from fitserve.solvers.names import SolverName
 

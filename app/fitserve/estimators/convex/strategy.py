@@ -3,6 +3,7 @@
 Callers read each limit through this module, so that a test can move one and force a branch on small data.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +21,8 @@ MAX_PASSES_A_HESSIAN = 8
 MAX_ROW_SPACE_WORK, MAX_ROW_SPACE_CELLS = 5e10, 5e7
 MIN_CHOLESKY_WORK = 1e6  # Below this, QR costs nothing, and it keeps more digits.
 MAX_ENTRIES_FOR_EXACTNESS, MAX_SAMPLE_ROWS_A_PARAMETER = 50, 1000
+ENOUGH_HELD_OUT_ROWS = 30_000  # More folds than give this many would not change the choice of a penalty.
+MAX_SEARCH_WORK = 3e7  # Multiplications in one pass over all the folds in use.
 # These were measured: a Gram matrix and a factorisation against one pass over the rows, and the calls of a pass.
 _GRAM_SPEEDUP, _FACTORISING_SPEEDUP, _PASS_WORK = 50, 300, 3e7
 
@@ -81,6 +84,12 @@ def repays_exactness(shape: Shape) -> bool:
 
 def prefers_qr(shape: Shape) -> bool:
     return shape.rows * shape.parameters**2 < MIN_CHOLESKY_WORK
+
+
+def folds_needed(shape: Shape, folds: int) -> int:
+    """Counts how many of the folds the search for a penalty uses."""
+    affordable = int(MAX_SEARCH_WORK / (shape.rows * shape.entries_per_row * shape.outputs))
+    return min(math.ceil(ENOUGH_HELD_OUT_ROWS * folds / shape.rows), max(affordable, 1))
 
 
 def _passes_a_hessian(shape: Shape) -> float:

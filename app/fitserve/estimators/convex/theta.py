@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-LARGEST_THETA = 1e7
+from fitserve.estimators.convex.kinds import LARGEST_THETA
 
 
 def estimate_theta(y: Tensor, mu: Tensor, weights: Tensor, guess: float) -> float:

@@ -8,54 +8,54 @@ import numpy as np
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
 from fitserve.estimators.design.terms import Terms
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 
 _TELLING_WORDS = 15
 
 
-class LinearMap(Struct, dict=True):
+class LinearMap(Struct, dict=True, frozen=True):
     terms: Terms
-    coefficients: Array  # (columns of the layout, outputs); the intercept is for centred numbers.
+    coefficients: Array  # (columns of the layout, outputs); the intercept is for numbers less their centres.
 
     @classmethod
-    def of(cls, terms: Terms, schema: Schema, coefficients: Array) -> "LinearMap":
-        """Gives each unseen level the frequency-weighted mean effect of the known ones."""
+    def of(cls, terms: Terms, preparation: Preparation, coefficients: Array) -> "LinearMap":
+        """Fills in the cells of unseen levels."""
         coefficients = np.ascontiguousarray(coefficients)
         for factor, start in zip(terms.factors, terms.starts, strict=False):
             cells = coefficients[start : start + factor.width].reshape(*factor.sizes, -1)
             for axis, column in enumerate(factor.categories):
                 along = np.moveaxis(cells, axis, -1)
-                along[..., -1] = along[..., :-1] @ schema.categories[column].shares
+                along[..., -1] = preparation.categories[column].unseen_effect(along[..., :-1])
         return cls(terms, coefficients)
 
-    def apply(self, features: Features) -> Array:
+    def apply(self, prepared: Prepared) -> Array:
         """(rows, outputs)"""
         terms, table = self.terms, self.coefficients
         if terms.rules:
-            return terms.derived(features).T @ table[1:] + table[0]
+            return terms.derived(prepared).T @ table[1:] + table[0]
         levels, slopes, main_starts = self._main_effects
-        result = (slopes @ features.numbers).T
-        result += np.add.reduce(levels.take(features.codes + main_starts, 0)) if len(main_starts) else levels
+        result = (slopes @ prepared.numbers).T
+        result += np.add.reduce(levels.take(prepared.codes + main_starts, 0)) if len(main_starts) else levels
         if terms.products:
-            result += terms.derived(features).T @ table[terms.numbers.stop : terms.starts[0]]
+            result += terms.derived(prepared).T @ table[terms.numbers.stop : terms.starts[0]]
         for index in range(len(main_starts), len(terms.factors)):
-            cells, values = terms.cells(terms.factors[index], features)
+            cells, values = terms.cells(terms.factors[index], prepared)
             result += table[terms.starts[index] + cells] * (1 if values is None else values[:, None])
-        for index, matrix in enumerate(features.texts, len(terms.factors)):
+        for index, matrix in enumerate(prepared.texts, len(terms.factors)):
             result += matrix @ table[terms.starts[index] : terms.starts[index + 1]]
         return result
 
     def in_user_units(self) -> Array:
         coefficients = self.coefficients.copy()
-        coefficients[0] -= self.terms.means @ coefficients[self.terms.numbers]
+        coefficients[0] -= self.terms.centres @ coefficients[self.terms.numbers]
         return coefficients
 
-    def telling_words(self, schema: Schema, labels: list[Any], effects: Array) -> list[dict[str, Any]]:
+    def telling_words(self, preparation: Preparation, labels: list[Any], effects: Array) -> list[dict[str, Any]]:
         """For each label, the words whose `effects` (columns, labels) most exceed the mean over labels."""
         found = []
-        for encoder, start in zip(schema.texts, self.terms.starts[len(self.terms.factors) : -1], strict=False):
+        for encoder, start in zip(preparation.texts, self.terms.starts[len(self.terms.factors) : -1], strict=False):
             names, own = encoder.term_names(), effects[start : start + encoder.word_terms]
             for label, lead in zip(labels, (own - own.mean(1, keepdims=True)).T, strict=True):
                 best = [index for index in np.argsort(-lead)[:_TELLING_WORDS] if lead[index] > 0]

@@ -13,57 +13,57 @@ import numpy as np
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
 from fitserve.errors import InvalidRequest, TooLarge
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 from fitserve.wording import listed, quoted
 
 MAX_CELLS = 5_000_000
 
 
-class Factor(Struct):
+class Factor(Struct, frozen=True):
     """Crossed category columns, perhaps times number columns."""
 
     parts: list[str]
     categories: list[int]
     sizes: list[int]  # Each category's levels, and one more for the unseen.
-    numbers: list[int]
+    numbers: list[int]  # Rows of `Prepared.factors`.
 
     @property
     def width(self) -> int:
         return math.prod(self.sizes)
 
 
-class Rule(Struct):
+class Rule(Struct, frozen=True):
     """An indicator that all of some conditions hold."""
 
     name: str
     levels: list[tuple[int, int, int, float]]  # A category, its code, its unseen code, and the level's share.
-    numbers: list[tuple[int, float]]  # A number column and its centred value.
+    numbers: list[tuple[int, float]]  # A number column and its prepared value.
     words: list[tuple[int, int]]  # A text column and its term.
 
-    def values(self, features: Features) -> Array:
-        holds = np.ones(features.rows)
+    def values(self, prepared: Prepared) -> Array:
+        holds = np.ones(prepared.rows)
         for column, code, unseen, share in self.levels:
-            holds *= np.where(features.codes[column] == unseen, share, features.codes[column] == code)
+            holds *= np.where(prepared.codes[column] == unseen, share, prepared.codes[column] == code)
         for column, value in self.numbers:
-            holds *= features.numbers[column] == value
+            holds *= prepared.numbers[column] == value
         for column, term in self.words:
-            holds *= features.texts[column][:, term].toarray()[:, 0] > 0
+            holds *= prepared.texts[column][:, term].toarray()[:, 0] > 0
         return holds
 
 
-class Terms(Struct, dict=True):
-    means: Array  # Of the number columns in use.
-    products: list[list[int]]
+class Terms(Struct, dict=True, frozen=True):
+    centres: Array  # Of the number terms in use.
+    products: list[list[int]]  # Rows of `Prepared.factors`.
     rules: list[Rule]
     factors: list[Factor]  # The category columns in use, then interactions.
     texts: list[int]  # Widths.
 
     @classmethod
-    def of(cls, schema: Schema, interactions: Sequence[Sequence[str]] = ()) -> "Terms":
-        numbers = {name: index for index, name in enumerate(schema.number_terms)}
-        categories = {encoder.name: index for index, encoder in enumerate(schema.categories)}
+    def of(cls, preparation: Preparation, interactions: Sequence[Sequence[str]] = ()) -> "Terms":
+        numbers = {name: index for index, name in enumerate(_factor_names(preparation))}
+        categories = {encoder.name: index for index, encoder in enumerate(preparation.categories)}
         products, factors = [], []
         for parts in [*([name] for name in categories), *interactions]:
             if unusable := [name for name in parts if name not in numbers and name not in categories]:
@@ -74,10 +74,12 @@ class Terms(Struct, dict=True):
             if not crossed:
                 products.append(times)
                 continue
-            factors.append(Factor(list(parts), crossed, [len(schema.categories[i].levels) + 1 for i in crossed], times))
+            factors.append(
+                Factor(list(parts), crossed, [len(preparation.categories[i].levels) + 1 for i in crossed], times)
+            )
             if factors[-1].width > MAX_CELLS:
                 raise TooLarge(f"The interaction of {listed(parts)} has over {MAX_CELLS:,} terms; group some levels.")
-        return cls(schema.means[:, 0], products, [], factors, [encoder.width for encoder in schema.texts])
+        return cls(preparation.centres, products, [], factors, [encoder.width for encoder in preparation.texts])
 
     @classmethod
     def of_rules(cls, rules: list[Rule]) -> "Terms":
@@ -86,7 +88,7 @@ class Terms(Struct, dict=True):
     @cached_property
     def starts(self) -> list[int]:
         """Where each factor starts, then each text, then the width."""
-        dense = 1 + len(self.means) + len(self.products) + len(self.rules)
+        dense = 1 + len(self.centres) + len(self.products) + len(self.rules)
         return list(accumulate([factor.width for factor in self.factors] + self.texts, initial=dense))
 
     @property
@@ -95,30 +97,30 @@ class Terms(Struct, dict=True):
 
     @property
     def numbers(self) -> slice:
-        return slice(1, 1 + len(self.means))
+        return slice(1, 1 + len(self.centres))
 
-    def derived(self, features: Features) -> Array:
+    def derived(self, prepared: Prepared) -> Array:
         """(products + rules, rows)"""
-        rows = [self._product(features, columns) for columns in self.products]
-        return np.array(rows + [rule.values(features) for rule in self.rules]).reshape(-1, features.rows)
+        rows = [self._product(prepared, columns) for columns in self.products]
+        return np.array(rows + [rule.values(prepared) for rule in self.rules]).reshape(-1, prepared.rows)
 
-    def cells(self, factor: Factor, features: Features) -> tuple[Array, Array | None]:
+    def cells(self, factor: Factor, prepared: Prepared) -> tuple[Array, Array | None]:
         """Each row's cell, and its value there if that is not 1."""
-        codes = features.codes[factor.categories[0]].astype(np.int64)
+        codes = prepared.codes[factor.categories[0]].astype(np.int64)
         for column, size in zip(factor.categories[1:], factor.sizes[1:], strict=True):
-            codes = codes * size + features.codes[column]
-        return codes, self._product(features, factor.numbers) if factor.numbers else None
+            codes = codes * size + prepared.codes[column]
+        return codes, self._product(prepared, factor.numbers) if factor.numbers else None
 
-    def columns(self, schema: Schema, *, intercept: bool, contrasts: bool) -> Array:
+    def columns(self, preparation: Preparation, *, intercept: bool, contrasts: bool) -> Array:
         """The columns to fit, in the order of R's formula. With contrasts, reference levels have none."""
-        numbers = np.arange(1, 1 + len(self.means))
-        parts = {name: numbers[rows] for name, rows in schema.number_rows.items()}
-        crossed = [np.arange(1 + len(self.means), self.starts[0])]
+        numbers = np.arange(1, 1 + len(self.centres))
+        parts = {name: numbers[rows] for name, rows in preparation.number_rows.items() if len(numbers)}
+        crossed = [np.arange(1 + len(self.centres), self.starts[0])]
         for index, (factor, start) in enumerate(zip(self.factors, self.starts, strict=False)):
             # With no intercept, the first category takes its place and keeps every level.
             drop = contrasts and (intercept or index > 0)
             axes = [
-                [code for code in range(size - 1) if not drop or code != schema.categories[column].reference]
+                [code for code in range(size - 1) if not drop or code != preparation.categories[column].reference]
                 for column, size in zip(factor.categories, factor.sizes, strict=True)
             ]
             cells = start + np.ravel_multi_index(np.meshgrid(*axes, indexing="ij"), factor.sizes).ravel(order="F")
@@ -126,36 +128,42 @@ class Terms(Struct, dict=True):
                 parts[factor.parts[0]] = cells
             else:
                 crossed.append(cells)
-        for encoder, start, width in zip(schema.texts, self.starts[len(self.factors) :], self.texts, strict=False):
+        for encoder, start, width in zip(preparation.texts, self.starts[len(self.factors) :], self.texts, strict=False):
             parts[encoder.name] = np.arange(start, start + width)
-        ordered = [parts[encoder.name] for encoder in schema.encoders if encoder.name in parts]
+        ordered = [parts[name] for name in preparation.columns if name in parts]
         return np.concatenate([np.arange(int(intercept)), *ordered, *crossed])
 
-    def has_units(self) -> Array:
+    def has_units(self, preparation: Preparation) -> Array:
         """Which columns are in the units of some number column."""
         flags = np.zeros(self.width, bool)
-        flags[1 : 1 + len(self.means) + len(self.products)] = True
+        flags[1 : 1 + len(self.centres) + len(self.products)] = True
+        flags[self.numbers][list(preparation.missing_terms.values()) if len(self.centres) else []] = False
         for factor, start in zip(self.factors, self.starts, strict=False):
             flags[start : start + factor.width] = bool(factor.numbers)
         return flags
 
-    def names(self, schema: Schema) -> list[str]:
-        numbers = schema.number_terms
-        names = ["intercept", *numbers[: len(self.means)]]
+    def names(self, preparation: Preparation) -> list[str]:
+        numbers = _factor_names(preparation)
+        names = ["intercept", *preparation.number_terms[: len(self.centres)]]
         names += [":".join(numbers[column] for column in columns) for columns in self.products]
         names += [rule.name for rule in self.rules]
         for factor in self.factors:
-            names += _cell_names(factor, schema)
-        for encoder in schema.texts[: len(self.texts)]:
+            names += _cell_names(factor, preparation)
+        for encoder in preparation.texts[: len(self.texts)]:
             names += [f"{encoder.name}={term}" for term in encoder.term_names()]
         return names
 
-    def _product(self, features: Features, columns: list[int]) -> Array:
-        return (features.numbers[columns] + self.means[columns, None]).prod(0)
+    def _product(self, prepared: Prepared, columns: list[int]) -> Array:
+        assert prepared.factors is not None
+        return prepared.factors[columns].prod(0)
 
 
-def _cell_names(factor: Factor, schema: Schema) -> Iterator[str]:
-    encoders = {schema.categories[column].name: schema.categories[column] for column in factor.categories}
+def _factor_names(preparation: Preparation) -> list[str]:
+    return [] if preparation.factors is None else preparation.factors.names
+
+
+def _cell_names(factor: Factor, preparation: Preparation) -> Iterator[str]:
+    encoders = {preparation.categories[column].name: preparation.categories[column] for column in factor.categories}
     axes = [
         [f"{name}={level}" for level in (*encoders[name].levels, "")] if name in encoders else [name]
         for name in factor.parts

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from fitserve.estimators.base import Training
-from fitserve.estimators.neural.inputs import Batch, Inputs, Padded, SequenceShape, Shapes
+from fitserve.estimators.neural.inputs import Batch, Inputs, Padded
 from fitserve.estimators.neural.layers import StepVectors
 from fitserve.estimators.neural.numbers import Numbers
+from fitserve.estimators.neural.shapes import SequenceShape, Shapes
 
 _BAG_WIDTH = 96
 
@@ -20,7 +21,7 @@ class Branch(nn.Module):
     width: int
 
 
-class Pixels(Branch):
+class FlatPixels(Branch):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
         self.width = math.prod(shape)
@@ -45,7 +46,7 @@ class Columns(nn.Module):
     def __init__(
         self,
         shapes: Shapes,
-        image: Callable[[tuple[int, int, int]], Branch] = Pixels,
+        image: Callable[[tuple[int, int, int]], Branch] = FlatPixels,
         sequence: Callable[[SequenceShape], Branch] = MeanStep,
     ) -> None:
         super().__init__()
@@ -65,21 +66,21 @@ class Columns(nn.Module):
 
     def learn(self, inputs: Inputs, data: Training) -> None:
         self.numbers.learn(inputs.numbers)
-        for start, encoder in zip(self.starts.tolist(), data.schema.categories, strict=True):
+        for start, encoder in zip(self.starts.tolist(), data.preparation.categories, strict=True):
             # Common levels start well apart. A rare one starts near zero, since it will not learn its way out of noise.
             spread = torch.from_numpy((encoder.shares * data.rows / 200).clip(max=1) * 10 + 1).to(inputs.device)
             self.levels.weight.data[start : start + len(spread)] *= spread[:, None]
-        for branch, ragged in zip(self.sequences, data.features.sequences, strict=True):
+        for branch, ragged in zip(self.sequences, data.prepared.sequences, strict=True):
             steps = branch.get_submodule("steps")
             if isinstance(steps, StepVectors) and steps.table is not None:
                 steps.learn_rarity(torch.from_numpy(ragged.values).to(inputs.device))
 
     def settle_unseen(self, data: Training) -> None:
-        """An unseen level gets the frequency-weighted mean of the known ones' embeddings."""
+        """Fills in the embeddings of unseen levels."""
         table = self.levels.weight.data
-        for start, encoder in zip(self.starts.tolist(), data.schema.categories, strict=True):
+        for start, encoder in zip(self.starts.tolist(), data.preparation.categories, strict=True):
             end = start + len(encoder.levels)
-            table[end] = table.new_tensor(encoder.shares) @ table[start:end]
+            table[end] = table.new_tensor(encoder.unseen_effect(table[start:end].T.cpu().numpy()))
 
     def forward(self, batch: Batch) -> Tensor:
         parts = [self.numbers(batch.numbers)]

@@ -8,25 +8,25 @@ import torch
 from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
 from fitserve.estimators.attribution import Attribution, mean_rows
 from fitserve.estimators.neural.columns import Columns
 from fitserve.estimators.neural.inputs import Batch, BatchRows, Inputs
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 
 _POINTS = 24
 
 
 def integrated_gradients(
-    columns: Columns, score: Callable[[Batch], Tensor], schema: Schema, features: Features, spreads: Array
+    columns: Columns, score: Callable[[Batch], Tensor], preparation: Preparation, prepared: Prepared, spreads: Array
 ) -> Attribution:
     """`columns` is part of the network behind `score`, which no other thread may be using.
 
     The mean image is plain, and the mean text or sequence has zero vectors.
     """
-    rows = BatchRows(np.arange(features.rows), torch.arange(features.rows))
+    rows = BatchRows(np.arange(prepared.rows), torch.arange(prepared.rows))
     batch, base = (
-        Inputs(each, spreads, torch.device("cpu")).batch(rows) for each in (features, mean_rows(schema, features))
+        Inputs(each, spreads, torch.device("cpu")).batch(rows) for each in (prepared, mean_rows(preparation, prepared))
     )
     steps = [branch.get_submodule("steps") for branch in columns.sequences]
     ends = {
@@ -59,20 +59,24 @@ def integrated_gradients(
             slope += gradient * (weight / 2)
     parts = [(slope * (end - start)).double().numpy() for slope, start, end in zip(slopes, starts, finish, strict=True)]
 
-    numbers = len(schema.means)
+    numbers = len(preparation.means)
     per_term = parts[0][:, :numbers] + (
-        parts[0][:, numbers:].reshape(features.rows, numbers, -1).sum(2) if columns.numbers.bins else 0
+        parts[0][:, numbers:].reshape(prepared.rows, numbers, -1).sum(2) if columns.numbers.bins else 0
     )
-    shares = {name: per_term[:, own].sum(1) for name, own in schema.number_rows.items()}
-    shares |= {each.name: parts[1][:, index].sum(1) for index, each in enumerate(schema.categories)}
-    rest: list[Any] = [*schema.texts, *schema.sequences, *schema.images]
-    shares |= {each.name: part.reshape(features.rows, -1).sum(1) for each, part in zip(rest, parts[2:], strict=True)}
+    shares = {name: per_term[:, own].sum(1) for name, own in preparation.number_rows.items()}
+    shares |= {each.name: parts[1][:, index].sum(1) for index, each in enumerate(preparation.categories)}
+    rest: list[Any] = [*preparation.texts, *preparation.sequences, *preparation.images]
+    shares |= {each.name: part.reshape(prepared.rows, -1).sum(1) for each, part in zip(rest, parts[2:], strict=True)}
 
     terms = {}
-    for encoder, bag, (ids, weights), slope in zip(schema.texts, columns.bags, batch.bags, slopes[2:], strict=False):
+    for encoder, bag, (ids, weights), slope in zip(
+        preparation.texts, columns.bags, batch.bags, slopes[2:], strict=False
+    ):
         each = (bag.get_parameter("weight")[ids.values] @ slope[:, :, None])[:, :, 0] * weights.values
         terms[encoder.name] = _paired(ids.values, each.numpy(), weights.values != 0)
-    for sequence, padded, part in zip(schema.sequences, batch.sequences, parts[2 + len(schema.texts) :], strict=False):
+    for sequence, padded, part in zip(
+        preparation.sequences, batch.sequences, parts[2 + len(preparation.texts) :], strict=False
+    ):
         if padded.values.dim() == 2:
             terms[sequence.name] = _paired(padded.values, part.sum(2), padded.values != 0)
 
@@ -80,9 +84,7 @@ def integrated_gradients(
     # The quadrature's small error is shared out by size, so that the parts add up exactly.
     sizes = {name: np.abs(share) + 1e-30 for name, share in shares.items()}
     error = (whole - baseline - sum(shares.values())) / sum(sizes.values())
-    return Attribution(
-        baseline, {each.name: shares[each.name] + error * sizes[each.name] for each in schema.encoders}, terms
-    )
+    return Attribution(baseline, {name: shares[name] + error * sizes[name] for name in preparation.columns}, terms)
 
 
 def _paired(ids: Tensor, parts: Array, present: Tensor) -> list[list[tuple[int, float]]]:

@@ -6,46 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from msgspec import Struct
 from torch import Tensor
 
 from fitserve.data.arrays import Array
-from fitserve.data.encoders.sequence import TokenEncoder
-from fitserve.data.features import Features, Ragged
-from fitserve.data.schema import Schema
-from fitserve.data.tokens import RESERVED
+from fitserve.data.ragged import Ragged
+from fitserve.preparation.prepared import Prepared
 
 _BATCHES_SORTED_TOGETHER = 50
-
-
-class SequenceShape(Struct):
-    vocabulary: int  # 0 for steps of numbers.
-    width: int  # Of a step or, if they are pretrained, of an embedding.
-
-
-class Shapes(Struct):
-    """All that a network needs to know of its data in order to be built."""
-
-    numbers: int
-    bins: int
-    levels: list[int]
-    bags: list[int]
-    sequences: list[SequenceShape]
-    images: list[tuple[int, int, int]]
-    outputs: int
-
-    @classmethod
-    def of(cls, schema: Schema, rows: int, outputs: int) -> "Shapes":
-        numbers = len(schema.means)
-        sequences = [
-            SequenceShape(RESERVED + len(each.tokens), 0)
-            if isinstance(each, TokenEncoder)
-            else SequenceShape(0, len(each.means))
-            for each in schema.sequences
-        ]
-        bins = min(160, rows // 100) if 0 < numbers <= 200 and rows >= 800 else 0
-        levels, bags = [len(each.levels) + 1 for each in schema.categories], [each.width for each in schema.texts]
-        return cls(numbers, bins, levels, bags, sequences, [each.shape for each in schema.images], outputs)
 
 
 class Padded(NamedTuple):
@@ -84,19 +51,19 @@ class RaggedTensor:
 
 
 class Inputs:
-    def __init__(self, features: Features, spreads: Array, device: torch.device) -> None:
-        self.device, self.rows = device, features.rows
-        scaled = (features.numbers.T / spreads).clip(-1e6, 1e6)
+    def __init__(self, prepared: Prepared, spreads: Array, device: torch.device) -> None:
+        self.device, self.rows = device, prepared.rows
+        scaled = (prepared.numbers.T / spreads).clip(-1e6, 1e6)
         self.numbers = torch.from_numpy(np.ascontiguousarray(scaled, np.float32)).to(device)
-        self.codes = torch.from_numpy(np.ascontiguousarray(features.codes.T, np.int64)).to(device)
-        self.sequences = [RaggedTensor(each, device) for each in features.sequences]
-        self.images = [torch.from_numpy(each).to(device) for each in features.images]
+        self.codes = torch.from_numpy(np.ascontiguousarray(prepared.codes.T, np.int64)).to(device)
+        self.sequences = [RaggedTensor(each, device) for each in prepared.sequences]
+        self.images = [torch.from_numpy(each).to(device) for each in prepared.images]
         self.bags = [
             [
                 RaggedTensor(Ragged(part, matrix.indptr), device)
                 for part in (matrix.indices, matrix.data.astype(np.float32))
             ]
-            for matrix in features.texts
+            for matrix in prepared.texts
         ]
         ragged = [*self.sequences, *(terms for terms, _ in self.bags)]
         self.lengths: Array | None = np.sum([each.lengths for each in ragged], 0) if ragged else None

@@ -1,15 +1,15 @@
 """Layers that several kinds use."""
 
 from functools import cache
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from fitserve.data.tokens import PAD, UNKNOWN
-from fitserve.estimators.neural.inputs import Padded, SequenceShape
+from fitserve.estimators.neural.architectures import Cell
+from fitserve.estimators.neural.inputs import Padded
+from fitserve.estimators.neural.shapes import SequenceShape
 
-Cell = Literal["rnn", "lstm", "gru"]
 CELLS: dict[Cell, type[nn.RNN | nn.LSTM | nn.GRU]] = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 
 _MASK_POOL = 2**22

@@ -14,14 +14,17 @@ from msgspec import Struct
 from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
+from fitserve.data.held_out import losses_without_each_part
+from fitserve.data.splits import PARTS
 from fitserve.errors import InvalidRequest
-from fitserve.estimators.base import Run
 from fitserve.estimators.neural.inputs import BatchRows, Inputs
+from fitserve.estimators.neural.predictors import Epoch
 from fitserve.estimators.neural.weights import Weights
+from fitserve.estimators.run import Run
 from fitserve.notices import Notice
 
-# The summed loss of some rows, and the weight that it is to be divided by.
-Loss = Callable[[BatchRows], tuple[Tensor, Tensor]]
+# Each row's weighted loss, and the weight that it counts for.
+NetworkLoss = Callable[[BatchRows], tuple[Tensor, Tensor]]
 
 CHECKPOINT_SECONDS = 20.0
 _WARM_UP = 0.06
@@ -41,13 +44,6 @@ class Recipe:
     max_seconds: float | None
 
 
-class Epoch(Struct):
-    epoch: int
-    train_loss: float
-    validation_loss: float | None
-    seconds: float
-
-
 class TrainingState(Struct):
     """How far training has come: with the tensors, all that a retried job needs."""
 
@@ -56,6 +52,9 @@ class TrainingState(Struct):
     history: list[Epoch] = []
     best_epoch: int = 0
     best_loss: float | None = None
+    # For each part of the held-out rows: the best epoch by the other parts alone, and its loss on them.
+    epochs_without: list[int] = msgspec.field(default_factory=lambda: [0] * PARTS)
+    losses_without: list[float | None] = msgspec.field(default_factory=lambda: [None] * PARTS)
     first_loss: float | None = None
     recoveries: int = 0
     resumed: bool = False
@@ -73,14 +72,15 @@ def mixed_precision(device: torch.device, heavy: bool) -> AbstractContextManager
 class Trainer:
     """A running average of the weights is what is validated and kept: it is good long before the rate has decayed."""
 
-    def __init__(self, network: nn.Module, loss: Loss, inputs: Inputs, recipe: Recipe, run: Run) -> None:
+    def __init__(self, network: nn.Module, loss: NetworkLoss, inputs: Inputs, recipe: Recipe, run: Run) -> None:
         self._network, self._loss, self._inputs, self._recipe, self._run = network, loss, inputs, recipe, run
         self._weights = Weights(network)
         self._average, self._best = self._weights.vector.clone(), self._weights.vector.clone()
+        self._best_without = [self._best] * PARTS  # Most are one and the same tensor.
         self._optimizer = self._new_optimizer()
         self._state = TrainingState()
 
-    def train(self, rows: Array, held: Array, started: float) -> TrainingState:
+    def train(self, rows: Array, held: Array, parts: Array, started: float) -> TrainingState:
         """Leaves the best weights in the network. `started` is when the time budget began."""
         self._resume()
         state, recipe = self._state, self._recipe
@@ -92,20 +92,36 @@ class Trainer:
             batches = self._inputs.shuffled(rows, recipe.batch_size, np.random.default_rng([self._run.seed, epoch]))
             if (train_loss := self._epoch(batches[state.step % self._per_epoch :])) is None:
                 continue
-            validation_loss = self._validate(held) if len(held) else None
+            by_part = self._validate(held, parts) if len(held) else None
+            validation_loss = None if by_part is None else float(by_part.sum())
             if validation_loss is not None and not math.isfinite(validation_loss):
                 self._recover()
                 continue
             state.history.append(Epoch(epoch, train_loss, validation_loss, time.monotonic() - self._started))
-            if validation_loss is None or state.best_loss is None or validation_loss < state.best_loss:
-                state.best_epoch, state.best_loss = epoch, validation_loss
-                self._best.copy_(self._average)
-            elif epoch - state.best_epoch >= recipe.patience:
+            self._keep_if_best(epoch, by_part)
+            if epoch - state.best_epoch >= recipe.patience:
                 break
             self._checkpoint()
         self._weights.vector.copy_(self._best)
         self._network.eval()
         return state
+
+    def weights_chosen_without(self, part: int) -> AbstractContextManager[None]:
+        """Puts the weights that did best on the other parts of the held-out rows into the network, for a while."""
+        return self._weights.swapped_for(self._best_without[part])
+
+    def _keep_if_best(self, epoch: int, by_part: Array | None) -> None:
+        state, average = self._state, self._average.clone()
+        loss = None if by_part is None else float(by_part.sum())
+        if loss is None or state.best_loss is None or loss < state.best_loss:
+            state.best_epoch, state.best_loss, self._best = epoch, loss, average
+        for part, others in enumerate(() if by_part is None else losses_without_each_part(by_part).tolist()):
+            if (least := state.losses_without[part]) is None or others < least:
+                state.epochs_without[part], state.losses_without[part], self._best_without[part] = (
+                    epoch,
+                    others,
+                    average,
+                )
 
     def _progress(self) -> float:
         """From 0 to 1: by steps, or by the clock if that runs out sooner."""
@@ -143,8 +159,8 @@ class Trainer:
         rate = self._recipe.learning_rate * min(ahead / _WARM_UP, max(1 - progress, 0.01) / (1 - _WARM_UP), 1)
         for group in self._optimizer.param_groups:
             group["lr"] = rate / 10**self._state.recoveries
-        summed, weight = self._loss(rows)
-        loss = summed / weight
+        losses, weights = self._loss(rows)
+        loss = losses.sum() / weights.sum()
         self._weights.gradient.zero_()
         loss.backward()
         self._weights.clip_gradient(1.0)
@@ -152,14 +168,16 @@ class Trainer:
         self._state.step += 1
         return loss.detach()
 
-    def _validate(self, held: Array) -> float:
+    def _validate(self, held: Array, parts: Array) -> Array:
+        """Gives each part's share of the mean held-out loss."""
         self._network.eval()
-        totals = self._average.new_zeros(2)
+        totals = self._average.new_zeros(2, self._inputs.rows)
         with self._weights.swapped_for(self._average), torch.no_grad():
             for rows in self._inputs.in_order(held, 4 * self._recipe.batch_size, 2**13):
-                totals += torch.stack(self._loss(rows))
+                totals[:, rows.device] = torch.stack(self._loss(rows))
                 self._report(self._progress())
-        return float(totals[0] / totals[1])
+        losses, weights = totals.cpu().numpy()[:, held]
+        return np.bincount(parts, losses, PARTS) / weights.sum()
 
     def _recover(self) -> None:
         self._state.recoveries += 1
@@ -196,6 +214,7 @@ class Trainer:
             "best": self._best,
             "rng": torch.get_rng_state(),
         }
+        tensors |= {f"without{part}": each for part, each in enumerate(self._best_without) if each is not self._best}
         for group, state in self._optimizer.state_dict()["state"].items():
             tensors |= {f"{group}.{name}": tensor for name, tensor in state.items()}
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
@@ -211,6 +230,7 @@ class Trainer:
         tensors = {name: torch.tensor(array) for name, array in saved.items()}
         for name, tensor in (("weights", self._weights.vector), ("average", self._average), ("best", self._best)):
             tensor.copy_(tensors.pop(name))
+        self._best_without = [tensors.pop(f"without{part}", self._best).to(self._best.device) for part in range(PARTS)]
         torch.set_rng_state(tensors.pop("rng"))
         moments: dict[int, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():

@@ -1,13 +1,30 @@
 """The options that the neural kinds share."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from fitserve.estimators.base import Estimator
+from fitserve.data.target import Task
+from fitserve.estimators.base import Estimator, Fitted, Training
+from fitserve.estimators.neural.architectures import AnyArchitecture
+from fitserve.estimators.neural.predictors import SupervisedPredictor
+from fitserve.estimators.predictor import Predictor
+from fitserve.estimators.run import Run
 
 Width = Annotated[int, Field(ge=1, le=8192)]
 Dropout = Annotated[float, Field(ge=0, le=0.9)]
+
+
+@dataclass(frozen=True)
+class TrainingDefaults:
+    learning_rate: float
+    weight_decay: float
+    batch_size: int
+    steps: int  # Epochs are chosen to give about this many,
+    epochs: tuple[int, int]  # within these bounds.
+    most_held_out: int = 4000
+    most_measured: int = 20_000  # Training metrics are from a sample of this many rows.
 
 
 class NeuralOptions(Estimator):
@@ -19,7 +36,26 @@ class NeuralOptions(Estimator):
     patience: int | None = Field(None, ge=1, description="Epochs with no better held-out loss before stopping.")
     max_seconds: float | None = Field(None, gt=0, le=1e7, description="The schedule speeds up to end by then.")
 
+    defaults: ClassVar[TrainingDefaults]
+    predictor: ClassVar[type[Predictor]] = SupervisedPredictor
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
     holds_out = True
+
+    def defaults_for(self, rows: int) -> TrainingDefaults:
+        return self.defaults
+
+    def resolved(self, data: Training) -> Self:
+        """Gives the options with the kind's own filled in."""
+        return self
+
+    def network_architecture(self) -> AnyArchitecture:
+        """Describes the layers, once the options are resolved."""
+        raise NotImplementedError
+
+    def fit(self, data: Training, run: Run) -> Fitted:
+        from fitserve.estimators.neural.supervised import SupervisedTraining
+
+        return SupervisedTraining(self, data, run).fit()
 
     def within(self, seconds: float) -> Self:
         return self.model_copy(update={"max_seconds": seconds})

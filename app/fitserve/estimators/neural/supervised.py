@@ -1,24 +1,24 @@
 """Networks that give each row a class or a number."""
 
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fitserve.data.arrays import Array
-from fitserve.data.features import Features
-from fitserve.data.schema import Schema
-from fitserve.data.target import Task
 from fitserve.estimators.attribution import Attribution
-from fitserve.estimators.base import Run, Training
 from fitserve.estimators.neural.columns import Columns
 from fitserve.estimators.neural.gradients import integrated_gradients
-from fitserve.estimators.neural.inputs import Batch, BatchRows, Inputs, Shapes
-from fitserve.estimators.neural.kind import NeuralKind, NeuralPredictor, in_given_order, row_weights
+from fitserve.estimators.neural.inputs import Batch, BatchRows, Inputs
 from fitserve.estimators.neural.layers import dropout
-from fitserve.estimators.neural.loop import Loss, mixed_precision
+from fitserve.estimators.neural.loop import NetworkLoss, mixed_precision
+from fitserve.estimators.neural.predictors import SupervisedPredictor
+from fitserve.estimators.neural.shapes import Shapes
+from fitserve.estimators.neural.training import NetworkTraining, in_given_order, row_weights
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
 
 
 class Network(nn.Module):
@@ -30,6 +30,16 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         return self.head(self.columns(batch))
+
+    def combined(self, batch: Batch, scale: tuple[float, float] | None) -> Tensor:
+        """Gives the members' mean: of their probabilities, or of their numbers in the target's units."""
+        members = self(batch).double()
+        return members.softmax(2).mean(0) if scale is None else members.mean(0)[:, 0] * scale[1] + scale[0]
+
+    def answer(self, inputs: Inputs, rows: Array, scale: tuple[float, float] | None) -> Array:
+        batches = inputs.in_order(rows, 256 if inputs.images else 2048, 2**15)
+        parts = [(part.host, self.combined(inputs.batch(part), scale).cpu().numpy()) for part in batches]
+        return parts[0][1] if len(parts) == 1 and inputs.lengths is None else in_given_order(rows, parts)
 
 
 class PlainHead(nn.Module):
@@ -45,46 +55,31 @@ class PlainHead(nn.Module):
         return self.out(dropout(self.hidden(values), self.dropout_rate, self.training))[None]
 
 
-class SupervisedPredictor(NeuralPredictor):
-    scale: tuple[float, float] | None  # A number target's mean and spread.
+def network_attribution(
+    predictor: SupervisedPredictor, preparation: Preparation, prepared: Prepared, contrast: Array
+) -> Attribution:
+    network = cast(Network, deepcopy(predictor.network))
 
-    def answer(self, network: nn.Module, inputs: Inputs, rows: Array) -> Array:
-        batches = inputs.in_order(rows, 256 if inputs.images else 2048, 2**15)
-        parts = [(part.host, self.combined(network(inputs.batch(part))).cpu().numpy()) for part in batches]
-        return parts[0][1] if len(parts) == 1 and inputs.lengths is None else in_given_order(rows, parts)
+    def score(batch: Batch) -> Tensor:
+        outputs = network.combined(batch, predictor.scale)
+        return outputs if predictor.scale else (outputs.clamp(min=1e-300).log() * torch.from_numpy(contrast)).sum(1)
 
-    def attribution(self, schema: Schema, features: Features, contrast: Array) -> Attribution:
-        network = deepcopy(self.network)
-        assert isinstance(network, Network)
-
-        def score(batch: Batch) -> Tensor:
-            outputs = self.combined(network(batch))
-            return outputs if self.scale else (outputs.clamp(min=1e-300).log() * torch.from_numpy(contrast)).sum(1)
-
-        return integrated_gradients(network.columns, score, schema, features, self.spreads)
-
-    def combined(self, members: Tensor) -> Tensor:
-        members = members.double()
-        return (
-            members.softmax(2).mean(0) if self.scale is None else members.mean(0)[:, 0] * self.scale[1] + self.scale[0]
-        )
+    return integrated_gradients(network.columns, score, preparation, prepared, predictor.spreads)
 
 
-class SupervisedKind(NeuralKind):
-    predictor: ClassVar[type[SupervisedPredictor]]
-    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
+class SupervisedTraining(NetworkTraining):
+    def shapes(self) -> Shapes:
+        return Shapes.of(self.data.preparation, self.data.rows, self.data.classes or 1)
 
-    def unfitted(self, data: Training, run: Run, spreads: Array) -> SupervisedPredictor:
-        scale = None
+    def unfitted(self, spreads: Array) -> SupervisedPredictor:
+        data, scale = self.data, None
         if not data.classes:
             mean = float(data.shares @ data.y)
             scale = mean, float(np.sqrt(data.shares @ np.square(data.y - mean)))
-        shapes = Shapes.of(data.schema, data.rows, data.classes or 1)
-        return self.predictor(self.model_dump(mode="json"), shapes, spreads, {}, [], 0, scale)
+        return SupervisedPredictor(self.options.network_architecture(), self.shapes(), spreads, {}, [], 0, scale)
 
-    def prepare(
-        self, network: Network, predictor: SupervisedPredictor, inputs: Inputs, data: Training, run: Run
-    ) -> Loss:
+    def start(self, network: Network, predictor: SupervisedPredictor, inputs: Inputs) -> NetworkLoss:
+        data, run = self.data, self.run
         network.columns.learn(inputs, data)
         scale, weights = predictor.scale, row_weights(data, run)
         y = run.tensor(data.y) if scale is None else run.tensor((data.y - scale[0]) / (scale[1] or 1)).float()
@@ -100,9 +95,10 @@ class SupervisedKind(NeuralKind):
             else:
                 errors = members[:, :, 0] - truth
                 losses = errors.square().mean(0) if network.training else errors.mean(0).square()
-            return losses @ weight, weight.sum()
+            return losses * weight, weight
 
         return loss
 
-    def finish(self, network: Network, predictor: Any, data: Training, run: Run) -> None:
-        network.columns.settle_unseen(data)
+    def finish(self, network: Network, shapes: Shapes) -> tuple[Shapes, Preparation]:
+        network.columns.settle_unseen(self.data)
+        return super().finish(network, shapes)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fitserve.data.arrays import Array
-from fitserve.data.encoders.derived import read_vectors
 from fitserve.data.inference import infer
 from fitserve.data.levels import spelling
 from fitserve.data.table import Table, folded
+from fitserve.data.vectors import vectors_of
 from fitserve.errors import InvalidRequest
 
 
@@ -17,7 +17,7 @@ def word_vectors(table: Table, fold: bool) -> tuple[dict[str, int], Array]:
     if not typed or any(each.type not in ("number", "vector") for each in typed):
         raise InvalidRequest("The dataset of vectors needs a column of words, and then only numbers.")
     with table.locating():
-        parts = [each.numbers()[None] if each.type == "number" else read_vectors(each.column, None) for each in typed]
+        parts = [each.numbers()[None] if each.type == "number" else vectors_of(each.column, None) for each in typed]
     matrix = np.concatenate(parts, dtype=np.float32).T
     if not np.isfinite(matrix).all() or not matrix.any():
         raise InvalidRequest("The dataset of vectors has missing, infinite or only zero values.")

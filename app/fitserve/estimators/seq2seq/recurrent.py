@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from fitserve.estimators.neural.inputs import Padded, SequenceShape
-from fitserve.estimators.neural.layers import CELLS, Cell, Recurrent, dropout
+from fitserve.estimators.neural.architectures import Cell
+from fitserve.estimators.neural.inputs import Padded
+from fitserve.estimators.neural.layers import CELLS, Recurrent, dropout
+from fitserve.estimators.neural.shapes import SequenceShape
 from fitserve.estimators.seq2seq.translator import State, Translator
 
 

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from fitserve.data.generated import MAX_LENGTH
-from fitserve.estimators.neural.inputs import Padded, SequenceShape
+from fitserve.estimators.neural.inputs import Padded
 from fitserve.estimators.neural.layers import dropout
+from fitserve.estimators.neural.shapes import SequenceShape
 from fitserve.estimators.seq2seq.translator import State, Translator
 
 
-class Block(nn.Module):
+class TransformerLayer(nn.Module):
     def __init__(self, width: int, heads: int, dropout_rate: float, decodes: bool) -> None:
         super().__init__()
         self.heads, self.dropout_rate = heads, dropout_rate
@@ -57,8 +58,8 @@ class Transformer(Translator):
         self, source: SequenceShape, tokens: int, width: int, layers: int, heads: int, dropout_rate: float
     ) -> None:
         super().__init__(source, tokens, width, dropout_rate)
-        self.encoder = nn.ModuleList(Block(width, heads, dropout_rate, decodes=False) for _ in range(layers))
-        self.decoder = nn.ModuleList(Block(width, heads, dropout_rate, decodes=True) for _ in range(layers))
+        self.encoder = nn.ModuleList(TransformerLayer(width, heads, dropout_rate, decodes=False) for _ in range(layers))
+        self.decoder = nn.ModuleList(TransformerLayer(width, heads, dropout_rate, decodes=True) for _ in range(layers))
         self.encoded, self.decoded = nn.LayerNorm(width), nn.LayerNorm(width)
         angles = torch.arange(MAX_LENGTH + 2)[:, None] * 1000 ** -torch.linspace(0, 1, width)
         self.register_buffer("positions", torch.sin(angles + torch.arange(width) % 2 * torch.pi / 2), persistent=False)
@@ -68,7 +69,7 @@ class Transformer(Translator):
         for block in self.encoder:
             values = block(values, mask, [], [])[0]
         values = self.encoded(values)
-        blocks = [block for block in self.decoder if isinstance(block, Block)]
+        blocks = [block for block in self.decoder if isinstance(block, TransformerLayer)]
         return [mask, *(part for block in blocks for part in block.by_head(block.cross(values), 2))], []
 
     def decode(self, tokens: Tensor, memory: State, state: State) -> tuple[Tensor, State]:

@@ -2,8 +2,9 @@
 
 from torch import Tensor, nn
 
-from fitserve.estimators.neural.inputs import Padded, SequenceShape
+from fitserve.estimators.neural.inputs import Padded
 from fitserve.estimators.neural.layers import StepVectors
+from fitserve.estimators.neural.shapes import SequenceShape
 
 # Tensors whose first axis is the row, so that a search can pick and reorder them.
 State = list[Tensor]

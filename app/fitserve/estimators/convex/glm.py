@@ -1,0 +1,78 @@
+"""Fits the kinds with one linear predictor: linear, logistic and glm."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+
+from fitserve.data.arrays import Array, first
+from fitserve.errors import InvalidTarget
+from fitserve.estimators.base import Fitted, Training
+from fitserve.estimators.convex.engine import Engine
+from fitserve.estimators.convex.families import family_named
+from fitserve.estimators.convex.kinds import LARGEST_THETA, Glm, OneOutput
+from fitserve.estimators.convex.losses import ScalarLoss
+from fitserve.estimators.convex.predictor import Response
+from fitserve.estimators.convex.problem import Structure
+from fitserve.estimators.convex.results import results_of
+from fitserve.estimators.convex.theta import estimate_theta
+from fitserve.estimators.design.terms import Terms
+from fitserve.estimators.run import Run
+from fitserve.notices import Notice
+from fitserve.wording import quoted
+
+_MAX_FIRST_THETA = 1e3
+
+
+def fit_one_output(options: OneOutput, data: Training, run: Run) -> Fitted:
+    engine = _engine(options, options.response().shape, data, run)
+    return results_of(engine, engine.optimum())
+
+
+def fit_glm(options: Glm, data: Training, run: Run) -> Fitted:
+    response = options.response()
+    has_theta, shape = options.family == "negative_binomial", response.shape
+    if estimates_theta := has_theta and shape is None:
+        _require_support(data.y, response, 1.0, data.target.name)
+        mean = np.full(data.rows, data.shares @ data.y)
+        shape = min(shape_for(response, data.y, mean, data.weights) or 1.0, _MAX_FIRST_THETA)
+    engine = replace(_engine(options, shape, data, run), estimates_theta=estimates_theta, penalises_separation=False)
+    optimum = engine.optimum()
+    theta = cast(ScalarLoss, optimum.objective.loss).shape if has_theta else None
+    fitted = results_of(
+        engine, optimum, quasi=options.dispersion == "estimated", extras={"theta": theta} if has_theta else {}
+    )
+    if estimates_theta and theta == LARGEST_THETA:
+        detail = "The counts spread no more than Poisson's, so theta has no finite estimate; the fit is Poisson's."
+        run.notices.append(Notice("theta_unbounded", detail))
+    resolved = {"link": response.link, "power": None if has_theta else shape, "theta": theta}
+    return replace(fitted, estimator=fitted.estimator.model_copy(update=resolved))
+
+
+def shape_for(response: Response, y: Array, means: Array, weights: Array | None) -> float | None:
+    """Gives the family's shape. A theta that was left open is estimated for these means."""
+    if response.family != "negative_binomial" or response.shape is not None:
+        return response.shape
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    return estimate_theta(torch.tensor(y), torch.tensor(means), torch.tensor(shares), 1.0)
+
+
+def _engine(options: OneOutput, shape: float | None, data: Training, run: Run) -> Engine:
+    response = options.response()
+    assert response.family is not None
+    y = (data.y == data.target.positive).astype(np.float64) if data.classes else data.y
+    _require_support(y, response, shape, data.target.name)
+    structure = Structure(Terms.of(data.preparation, data.interactions), options.intercept is not False)
+    return Engine(options, structure, ScalarLoss(run.tensor(y), response.family, response.link, shape), data, run)
+
+
+def _require_support(y: Array, response: Response, shape: float | None, name: str) -> None:
+    family = family_named(called := response.family or "gaussian", shape)
+    if not family.positive_mean:
+        return
+    if (row := first(~family.support.holds(y))) is not None:
+        detail = f"The target {quoted(name)} holds {y[row]:g}, but {called} takes {family.support.described}."
+        raise InvalidTarget(detail, name, row)
+    if not y.any() or (called == "binomial" and y.min() == 1):
+        raise InvalidTarget(f"The target {quoted(name)} is {y[0]:g} in every row, which {called} cannot fit.", name)

@@ -1,0 +1,198 @@
+"""Learns a preparation from the training rows, and prepares them on the way."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, compress
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from msgspec import structs
+
+from fitserve.cores import in_threads
+from fitserve.data.arrays import Array
+from fitserve.data.encoders.base import CellsEncoder, Useless, ignored
+from fitserve.data.encoders.category import MISSING_LEVEL
+from fitserve.data.encoders.number import VectorEncoder
+from fitserve.data.features import Features
+from fitserve.data.schema import Schema
+from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known
+from fitserve.data.types import ColumnType
+from fitserve.notices import Notice
+from fitserve.preparation.categories import CategoryTerms, learn_levels
+from fitserve.preparation.image import Pixels, learn_image
+from fitserve.preparation.numbers import PERIODS, WAVES, AnyNumberStep, Cycles, Missing, MostlyZeros, NumberStep, Values
+from fitserve.preparation.preparation import Preparation
+from fitserve.preparation.prepared import Prepared
+from fitserve.preparation.requirements import InputRequirements
+from fitserve.preparation.sequence import StepNumbers, TokenIds, learn_sequence
+from fitserve.preparation.text import TextTerms, learn_text
+
+Step = TypeVar("Step", bound=NumberStep)
+MAX_CHANCE_OF_ONE_OUTCOME = 0.01
+MIN_SPARSE_COLUMNS, MAX_SPARSE_SHARE = 32, 0.08
+_SPARSITY_SAMPLE_ROWS = 100
+_ROWS_A_CYCLE = 10
+_MIN_CYCLE_COVERAGE, _CYCLE_SECTORS, _MIN_SECTORS_SEEN = 0.9, 24, 3
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Holds the rows that a preparation is learned from, and what was asked for."""
+
+    schema: Schema
+    features: Features
+    statistics: NumberStatistics
+    y: Array
+    weights: Array | None
+    types: Mapping[str, ColumnType]
+    interactions: Sequence[Sequence[str]]
+    requirements: InputRequirements
+    notices: list[Notice]
+
+    def learn(self) -> tuple[Preparation, Prepared]:
+        steps, categories = self._number_steps(), self._categories()
+        cells = [found for encoder in self.schema.cells if (found := self._of_cells(encoder))]
+
+        def of_kind(kind: Any, part: int) -> list[Any]:
+            return [each[part] for each in cells if isinstance(each[0], kind)]
+
+        used = {*(column for step in steps for column in step.columns), *(each.name for each in categories)}
+        self.notices.extend(
+            ignored(each.name, "is constant")
+            for each in (*self.schema.numerics, *self.schema.categories)
+            if each.name not in used
+        )
+        used |= {step.name for step, _ in cells}
+        kinds = TextTerms, TokenIds | StepNumbers, Pixels
+        texts, sequences, images = (of_kind(kind, 0) for kind in kinds)
+        columns = [each.name for each in self.schema.encoders if each.name in used]
+        preparation = Preparation(columns, steps, self._factors(steps), categories, texts, sequences, images)
+        prepared = preparation.tabular(self.features, keep_sparse=True)
+        prepared.texts, prepared.sequences, prepared.images = (tuple(of_kind(kind, 1)) for kind in kinds)
+        return preparation, prepared
+
+    def _is_informative(self, missing: Array) -> bool:
+        """Tells whether the missing rows are enough for an effect of their own.
+
+        A few that share one outcome by chance are not: their effect would be infinite, and would cost the other terms
+        their standard errors.
+        """
+        y = self.y[missing]
+        if not enough_missing(len(y), len(self.y)):
+            return False
+        return y.dtype == object or (y != y[0]).any() or np.mean(self.y == y[0]) ** len(y) < MAX_CHANCE_OF_ONE_OUTCOME
+
+    def _categories(self) -> list[CategoryTerms]:
+        def of_source(source: int) -> CategoryTerms | None:
+            encoder = self.schema.categories[source]
+            found = learn_levels(encoder, source, self.features.codes[source], self.weights, self._is_informative)
+            if found is None or (given := self.types.get(encoder.name)) is None or given.reference is None:
+                return found
+            return structs.replace(found, reference=found.level(given.reference))
+
+        found = in_threads(of_source, range(len(self.schema.categories)), self.features.rows)
+        return [each for each in found if each is not None]
+
+    def _number_steps(self) -> list[AnyNumberStep]:
+        statistics, owners = self.statistics, self.schema.number_owners
+        varying = set(np.array(owners, object)[statistics.varies])
+        used = np.array([name in varying for name in owners], bool)
+        zeros = used & self._mostly_zeros()
+        steps: list[AnyNumberStep] = [
+            self._values(Values, np.flatnonzero(used & ~zeros), self.requirements.centred),
+            self._cycles(varying),
+            self._missing(varying),
+            self._values(MostlyZeros, np.flatnonzero(zeros), centred=False),
+        ]
+        return [step for step in steps if step.names]
+
+    def _values(self, kind: type[Values | MostlyZeros], sources: Array, centred: bool) -> Values | MostlyZeros:
+        statistics, owners, names = self.statistics, self.schema.number_owners, self._value_names
+        # A term that never varies is centred exactly, so that rounding is not taken for variation.
+        means = np.nan_to_num(np.where(statistics.varies, statistics.mean, statistics.maximum)[sources])
+        listed = sources.tolist()
+        return kind([names[at] for at in listed], [owners[at] for at in listed], sources, means, means * centred)
+
+    @cached_property
+    def _value_names(self) -> list[str]:
+        return [
+            f"{each.name}[{index}]" if isinstance(each, VectorEncoder) else each.name
+            for each in self.schema.numerics
+            for index in range(each.width)
+        ]
+
+    def _mostly_zeros(self) -> Array:
+        sample = self.statistics.sample
+        zeros = (sample[:, :: max(sample.shape[1] // _SPARSITY_SAMPLE_ROWS, 1)] != 0).mean(1) <= MAX_SPARSE_SHARE
+        return zeros & (self.requirements.sparse_numbers and np.count_nonzero(zeros) >= MIN_SPARSE_COLUMNS)
+
+    def _cycles(self, varying: Set[str]) -> Cycles:
+        terms = [
+            (f"{column}.{cycle}_{wave}", column, source, PERIODS[cycle], phase)
+            for source, column in enumerate(self.schema.number_owners)
+            if self.schema.inputs[column] == "date" and column in varying
+            for cycle in _covered_cycles(self.features.numbers[source])
+            for wave, phase in WAVES.items()
+        ]
+        names, columns, sources, periods, phases = (
+            (list(each) for each in zip(*terms, strict=True)) if terms else [[]] * 5
+        )
+        none = np.zeros(len(terms))
+        step = Cycles(names, columns, np.array(sources, int), none, none, np.array(periods), np.array(phases))
+        return self._with_means(step)
+
+    def _missing(self, varying: Set[str]) -> Missing:
+        """A vector counts as missing where its first gappy element is."""
+        first_gaps: dict[str, int] = {}
+        for source in np.flatnonzero(self.statistics.missing).tolist():
+            first_gaps.setdefault(self.schema.number_owners[source], source)
+
+        def has_term(column: str) -> bool:
+            missing = np.isnan(self.features.numbers[first_gaps[column]])
+            return not missing.all() and (column not in varying or self._is_informative(missing))
+
+        columns = list(compress(first_gaps, in_threads(has_term, list(first_gaps), self.features.rows)))
+        sources, none = np.array([first_gaps[column] for column in columns], int), np.zeros(len(columns))
+        return self._with_means(
+            Missing([f"{column}={MISSING_LEVEL}" for column in columns], columns, sources, none, none)
+        )
+
+    def _with_means(self, step: Step) -> Step:
+        def of_block(values: Array, place: slice) -> Array:
+            return mean_of_known(step.shaped(values, place), self.weights)[0]
+
+        means = np.concatenate([np.empty(0), *self.features.by_blocks(of_block, step.sources)])
+        return structs.replace(step, means=means, centres=means * self.requirements.centred)
+
+    def _factors(self, steps: list[AnyNumberStep]) -> Values | None:
+        named = {name for parts in self.interactions for name in parts}
+        terms = (zip(step.names, step.sources, strict=True) for step in steps if isinstance(step, Values | MostlyZeros))
+        sources = [source for name, source in chain.from_iterable(terms) if name in named] if named else []
+        return cast(Values, self._values(Values, np.array(sources), centred=False)) if sources else None
+
+    def _of_cells(self, encoder: CellsEncoder) -> tuple[Any, Any] | None:
+        cells, requirements = self.features.cells[encoder.name], self.requirements
+        options = self.types.get(encoder.name) or ColumnType(type=encoder.holds)
+        try:
+            if encoder.holds == "image":
+                return learn_image(cells.column, options)
+            if encoder.holds == "sequence" or requirements.text_in_order:
+                split = "spaces" if encoder.holds == "sequence" else requirements.split
+                return learn_sequence(cells.column, split, requirements.longest, self.notices)
+            return learn_text(cells, options.over(requirements.text), self.weights, self.notices)
+        except Useless as reason:
+            self.notices.append(ignored(encoder.name, reason))
+            return None
+
+
+def _covered_cycles(days: Array) -> list[str]:
+    """A cycle needs to be covered at least once, at several points, and to have rows to spare."""
+    days = days[~np.isnan(days)]
+    covered = [
+        cycle
+        for cycle, period in PERIODS.items()
+        if np.ptp(days) >= _MIN_CYCLE_COVERAGE * period
+        and np.count_nonzero(np.bincount((days % period / period * _CYCLE_SECTORS).astype(int))) >= _MIN_SECTORS_SEEN
+    ]
+    return covered[: len(days) // _ROWS_A_CYCLE]

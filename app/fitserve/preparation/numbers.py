@@ -1,0 +1,100 @@
+"""The steps that make number terms: each shapes some raw numbers, fills what is missing, and takes a centre off."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from scipy import sparse
+
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.statistics import zero_missing
+
+PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+WAVES = {"sin": 0.0, "cos": math.pi / 2}  # Each is a sine with this phase.
+
+
+class NumberStep(Struct, tag_field="shape", dict=True, frozen=True):
+    """Every field has an entry for each of the step's terms."""
+
+    names: list[str]
+    columns: list[str]
+    sources: Array  # Rows of `Features.numbers`.
+    means: Array  # In training. A missing value takes this.
+    centres: Array
+
+    def shaped(self, values: Array, place: slice) -> Array:
+        """Gives the terms at `place` from their raw values."""
+        return values
+
+    def write(self, features: Features, out: Array) -> None:
+        centres, fills = self._columns
+
+        def of_block(values: Array, place: slice) -> None:
+            terms = np.subtract(self.shaped(values, place), centres[place], out[place])
+            if not features.numbers_complete:
+                known = zero_missing(terms)
+                if fills is not None:
+                    terms += ~known * fills[place]
+
+        features.by_blocks(of_block, None if self._leading == len(features.numbers) else self.sources)
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array | None]:
+        """The centres as a column, and what a missing value becomes unless that is zero."""
+        fills = self.means - self.centres
+        return self.centres[:, None], fills[:, None] if fills.any() else None
+
+    @cached_property
+    def _leading(self) -> int | None:
+        """How many sources there are, if they are simply the first numbers in order."""
+        return len(self.sources) if np.array_equal(self.sources, np.arange(len(self.sources))) else None
+
+
+class Values(NumberStep, tag="value", frozen=True):
+    """Takes the numbers as they are."""
+
+
+class MostlyZeros(NumberStep, tag="mostly_zeros", frozen=True):
+    """Takes the numbers as they are, with no centre, so that training can keep them sparse. It is the last step."""
+
+    def sparse(self, features: Features) -> Any:
+        """Gives a CSR matrix of rows by terms, without making the terms dense first."""
+
+        def entries(values: Array, place: slice) -> tuple[Array, Array, Array]:
+            terms, rows = np.divmod(at := np.flatnonzero(values != 0), features.rows)
+            found = values.take(at).astype(np.float64)
+            return np.where(np.isnan(found), self.means[place][terms], found), rows, terms + place.start
+
+        values, rows, terms = map(np.concatenate, zip(*features.by_blocks(entries, self.sources), strict=True))
+        return sparse.csr_matrix((values, (rows, terms)), (features.rows, len(self.sources)))
+
+
+class Cycles(NumberStep, tag="cycle", frozen=True):
+    """Makes a sine of each day's place in a year, a week or a day."""
+
+    periods: Array
+    phases: Array
+
+    def shaped(self, values: Array, place: slice) -> Array:
+        periods, frequencies, phases = self._waves
+        angles = values % periods[place]
+        angles *= frequencies[place]
+        angles += phases[place]
+        return np.sin(angles, angles)
+
+    @cached_property
+    def _waves(self) -> tuple[Array, Array, Array]:
+        return self.periods[:, None], 2 * np.pi / self.periods[:, None], self.phases[:, None]
+
+
+class Missing(NumberStep, tag="missing", frozen=True):
+    """Makes a term that is 1 where the number is missing."""
+
+    def shaped(self, values: Array, place: slice) -> Array:
+        return values != values
+
+
+AnyNumberStep = Values | MostlyZeros | Cycles | Missing
