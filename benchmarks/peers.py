@@ -58,7 +58,8 @@ def on_design(make, standardise=True, drop_first=True):
         def centred(x):
             if mean is not None:
                 x -= mean
-            return np.nan_to_num(x, copy=False) if gaps else x
+            missing = np.isnan(x) if gaps else None  # As in fitserve, each column gains a term for its gaps.
+            return np.hstack([np.nan_to_num(x, copy=False), missing]) if gaps else x
 
         x = centred(x)
         spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)) if standardise else None
