@@ -1,13 +1,20 @@
 """Counts what was unusual in a request's rows, over any number of pieces, and words it once at the end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate, starmap
+from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+
+from fitserve.data.arrays import Array
 from fitserve.notices import Notice, NoticeCode
 from fitserve.wording import counted, quoted
 
 MAX_EXAMPLES = 8
+Examples = Mapping[str, Sequence[str]]  # By column.
+NO_EXAMPLES: Examples = MappingProxyType({})
 
 
 class Finding(NamedTuple):
@@ -42,17 +49,36 @@ class Tally(dict[tuple[Finding, str], tuple[int, tuple[str, ...]]]):
             shown = tuple(dict.fromkeys((*shown, *examples)))[: MAX_EXAMPLES + 1] if examples else shown
             self[finding, column] = before + count, shown
 
+    def add_marked(self, finding: Finding, column: str, marked: Array, examples: Examples = NO_EXAMPLES) -> None:
+        """Counts the rows of a mask."""
+        self.add(finding, column, int(np.count_nonzero(marked)), examples.get(column, ()))
+
     def notices(self) -> list[Notice]:
-        return [_notice(key, value) for key, value in self.items()]
+        return list(starmap(_notice, self.items()))
+
+
+class SharedTally(Tally):
+    """Stands for the tallies of several requests whose rows were joined, and tells each of its own rows alone."""
+
+    def __init__(self, rows: Sequence[int], examples: Sequence[Examples]) -> None:
+        self.tallies, self._examples = [Tally() for _ in rows], examples
+        self._starts = None if sum(rows) == len(rows) else list(accumulate(rows[:-1], initial=0))
+
+    def add_marked(self, finding: Finding, column: str, marked: Array, examples: Examples = NO_EXAMPLES) -> None:
+        counts = marked if self._starts is None else np.add.reduceat(marked, self._starts, dtype=int)
+        for tally, count, own in zip(self.tallies, counts.tolist(), self._examples, strict=True):
+            if count:
+                tally.add(finding, column, count, own.get(column, ()))
 
 
 def _notice(key: tuple[Finding, str], value: tuple[int, tuple[str, ...]]) -> Notice:
-    (finding, column), (count, examples) = key, value
-    shown = ", ".join(map(quoted, examples[:MAX_EXAMPLES])) + " and more" * (len(examples) > MAX_EXAMPLES)
-    return Notice(finding.code, _wording(finding, column, count).replace("\0", shown), column)
+    count, examples = value
+    return _worded(key, count, tuple(map(quoted, examples)) if examples else ())
 
 
-@lru_cache(maxsize=1024)
-def _wording(finding: Finding, column: str, count: int) -> str:
-    """Words all but the examples, whose place a null character keeps. Small requests repeat the same few."""
-    return finding.wording.format(count=counted(count, finding.unit), column=quoted(column), examples="\0")
+@lru_cache(maxsize=1024)  # Small requests repeat the same few.
+def _worded(key: tuple[Finding, str], count: int, examples: tuple[str, ...]) -> Notice:
+    finding, column = key
+    shown = ", ".join(examples[:MAX_EXAMPLES]) + " and more" * (len(examples) > MAX_EXAMPLES)
+    detail = finding.wording.format(count=counted(count, finding.unit), column=quoted(column), examples=shown)
+    return Notice(finding.code, detail, column)

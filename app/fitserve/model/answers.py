@@ -1,6 +1,7 @@
 """What predict says of each row: the prediction, and whatever else was asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise, repeat, starmap
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -55,13 +56,18 @@ class Answers(NamedTuple):
     """Arrays with a row for each input row. Classes are still indices."""
 
     outputs: Array
-    chosen: Array | None = None  # The predicted class, if it is not simply the likeliest.
+    chosen: Array | None = None  # The predicted class.
     top_k: Array | None = None
     entropy: Array | None = None
     intervals: Array | None = None  # (rows, 2)
 
     def part(self, rows: slice) -> "Answers":
-        return Answers(self.outputs[rows], *(None if each is None else each[rows] for each in self[1:]))
+        return Answers._make([None if each is None else each[rows] for each in self])
+
+    def parts(self, sizes: Sequence[int]) -> Iterable["Answers"]:
+        """Cuts the rows into runs of these sizes."""
+        places = list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+        return map(Answers, *(repeat(None) if each is None else map(each.__getitem__, places) for each in self))
 
     def predictions(self, target: Target) -> Array:
         return self.outputs if target.classes is None else target.labels.take(self.classes())
@@ -80,7 +86,7 @@ def threshold_class(target: Target, threshold: Threshold) -> int:
 
 def answers_of(model: Model, prepared: Sequence[Prepared], outputs: Array, options: PredictOptions) -> Answers:
     if options is NO_OPTIONS:
-        return Answers(outputs)
+        return Answers(outputs, likeliest(outputs) if outputs.ndim == 2 else None)
     target, chosen, top_k, entropy, intervals = model.target, None, None, None, None
     if target.classes is None and (options.threshold or options.top_k or options.entropy):
         raise InvalidRequest(f"threshold, top_k and entropy are for classifiers, and this model does {target.task}.")

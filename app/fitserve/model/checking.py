@@ -28,32 +28,39 @@ class InputCheck:
         features.numbers_complete = features.codes_known = True
         for found in features.by_blocks(self._unusual_numbers):
             for name, missing, outside in found:
-                features.numbers_complete &= not missing
-                tally.add(FILLED_WITH_MEAN, name, missing * (name in self._filled))
-                tally.add(OUT_OF_RANGE, name, outside)
+                if missing is not None:
+                    features.numbers_complete = False
+                    if name in self._filled:
+                        tally.add_marked(FILLED_WITH_MEAN, name, missing)
+                if outside is not None:
+                    tally.add_marked(OUT_OF_RANGE, name, outside)
         if np.count_nonzero(unknown := features.codes >= self._missing_codes):
             features.codes_known = False
             for index in _rows_with_any(unknown):
                 encoder = self._categories[index]
-                unseen = int(np.count_nonzero(features.codes[index] == encoder.unseen_code))
-                tally.add(UNSEEN_LEVEL, encoder.name, unseen, features.unseen.get(encoder.name, ()))
-                if encoder.name in self._filled:
-                    tally.add(FILLED_WITH_COMMONEST, encoder.name, int(np.count_nonzero(unknown[index])) - unseen)
+                unseen = features.codes[index] == encoder.unseen_code
+                tally.add_marked(UNSEEN_LEVEL, encoder.name, unseen, features.unseen)
+                if encoder.name in self._filled and np.count_nonzero(blank := unknown[index] ^ unseen):
+                    tally.add_marked(FILLED_WITH_COMMONEST, encoder.name, blank)
 
-    def _unusual_numbers(self, block: Array, place: slice) -> list[tuple[str, int, int]]:
-        """Lists each number of the block that has any, with how many values are missing and how many far outside."""
+    def _unusual_numbers(self, block: Array, place: slice) -> list[tuple[str, Array | None, Array | None]]:
+        """Lists each number of the block that has any, with masks of its missing values and of those far outside."""
         inside = (block >= self._low[place]) & (block <= self._high[place])
         if np.count_nonzero(inside) == inside.size:
             return []
         found, unusual = [], ~inside
         for index in _rows_with_any(unusual):
             name, values = self._owners[place.start + index], block[index]
-            missing = int(np.count_nonzero(values != values))
-            if outside := int(np.count_nonzero(unusual[index])) - missing:
+            missing = values != values
+            if (outside := _if_any(unusual[index] ^ missing)) is not None:
                 require_in_range(name, values)
-            found.append((name, missing, outside))
+            found.append((name, _if_any(missing), outside))
         return found
 
 
 def _rows_with_any(mask: Array) -> list[int]:
     return (mask if mask.shape[1] == 1 else np.logical_or.reduce(mask, 1)).nonzero()[0].tolist()
+
+
+def _if_any(mask: Array) -> Array | None:
+    return mask if np.count_nonzero(mask) else None

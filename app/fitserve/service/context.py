@@ -5,6 +5,7 @@ from fitserve.jobs.database import open_database
 from fitserve.jobs.queue import JobQueue
 from fitserve.service.batching import Batcher
 from fitserve.service.cache import ModelCache
+from fitserve.service.gathering import Gatherer
 from fitserve.service.side_process import SideProcess
 from fitserve.settings import Settings
 from fitserve.store.files import StorePaths
@@ -21,7 +22,7 @@ class Context:
         self.models, self.tables, self.scratch = ModelStore(paths), TableStore(paths), Scratch(paths)
         self.cache = ModelCache(self.models, settings.cache_bytes)
         self.queue, self.presence = JobQueue(open_database(settings, paths)), Presence(paths)
-        self.side_process, self.batcher = SideProcess(), Batcher()
+        self.side_process, self.batcher, self.gatherer = SideProcess(), Batcher(), Gatherer()
 
     def close(self) -> None:
         self.side_process.close()

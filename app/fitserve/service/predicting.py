@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
@@ -53,7 +53,7 @@ async def predict(context: Context, ref: str, upload: Upload, query: dict[str, A
         )
         if decoded is not None and not (query and (query.keys() & {"dataset", *decoded.options})):
             options = _options(decoded.options | query)
-            kept = passed_through(content, options.keep, decoded.values.shape[1]) if options.keep and content else None
+            kept = passed_through(content, options.keep, decoded.rows) if options.keep and content else None
             if kept or not options.keep:
                 return await _predict_decoded(context, loaded, decoded, options, kept, content is not None)
     fields, table = await read_table(context, upload, query)
@@ -145,8 +145,15 @@ async def _predict_decoded(
 ) -> Prediction:
     key, model, reader = loaded
     assert reader is not None
-    context.limits.require_shape(*decoded.values.shape[::-1])
-    answers = await _answered(context, model, reader.features(decoded), options, tally := Tally(), inline)
+    context.limits.require_shape(decoded.rows, reader.width)
+
+    def work(decoded: Decoded, tally: Tally) -> Awaitable[Answers]:
+        return _answered(context, model, reader.features(decoded), options, tally, inline)
+
+    if isinstance(decoded.cells, list):
+        answers, tally = await context.gatherer.answer((key, id(options)), decoded, work)
+    else:
+        answers = await work(decoded, tally := Tally())
     return Prediction(key, model, answers, tally.notices() if tally else [], options, kept)
 
 
@@ -167,7 +174,7 @@ async def _decoded_apart(context: Context, model: Model, body: Body) -> Decoded 
     with context.scratch.handover() as path:
         recipe = msgspec.json.encode(reader_arguments(model))
         decoded = await context.side_process.run(on_content, decode_to_file, body.path, recipe, path)
-        return decoded and decoded._replace(values=await asyncio.to_thread(np.load, path))
+        return decoded and decoded._replace(cells=await asyncio.to_thread(np.load, path))
 
 
 def _kept(table: Table, options: PredictOptions) -> dict[str, pa.ChunkedArray]:

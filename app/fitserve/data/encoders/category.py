@@ -21,11 +21,11 @@ class CategoryEncoder(Encoder, tag="category", frozen=True):
     levels: list[str]  # In code point order.
     blanks: list[str]  # Words that meant missing in the training file.
 
-    @property
+    @cached_property
     def missing_code(self) -> int:
         return len(self.levels)
 
-    @property
+    @cached_property
     def unseen_code(self) -> int:
         return len(self.levels) + 1
 

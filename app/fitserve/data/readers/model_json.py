@@ -5,15 +5,16 @@ encoder's own `value_of`, as in a table. Whatever this decoder does not accept i
 reader words the error if there is one.
 """
 
+import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
-from itertools import chain, starmap
+from itertools import starmap
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -31,6 +32,8 @@ from fitserve.errors import DomainError
 
 _MAX_ENUM_LEVELS = 5000  # msgspec looks an enum up without making a string, but each member takes some 10 µs to make.
 _MAX_COLUMNS = 2000
+_REMEMBERED_STRAYS, _LONGEST_REMEMBERED = 64, 100
+FEW_ROWS = 32
 _FORMS = "rows", "columns", "X"
 _REFUSED = msgspec.MsgspecError, RecursionError, UnicodeDecodeError, DomainError
 _Finite = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
@@ -38,8 +41,11 @@ _Labelled = OrdinalEncoder | DateEncoder | CategoryEncoder
 
 
 class Decoded(NamedTuple):
-    values: Array  # (inputs, rows): the numbers, the codes, then any offset and exposure. A null is NaN.
-    has_nulls: bool
+    """A row's cells are its numbers, its codes, then any offset and exposure."""
+
+    # A few rows stay tuples, to be joined with those of other requests. More are an array of (inputs, rows).
+    cells: list[tuple[Any, ...]] | Array
+    rows: int
     unseen: dict[str, list[str]]
     options: dict[str, Any]
 
@@ -60,14 +66,27 @@ class _Cell(float):
     read: Callable[[Any], float]
 
 
+class _Memo(dict[str, float]):
+    """Calls a function once for each key. A hit runs no Python."""
+
+    def __init__(self, function: Callable[[str], float]) -> None:
+        self._function = function
+
+    def __missing__(self, key: str) -> float:
+        found = self[key] = self._function(key)
+        return found
+
+
 class ModelJsonReader:
     """It keeps the unseen levels of the request in hand, so it serves one thread."""
 
     def __init__(self, schema: Schema, other_columns: Sequence[str], options: Sequence[str]) -> None:
         encoders: list[Any] = [*schema.numerics, *schema.categories]
         self._schema, self._options, self._unseen = schema, tuple(options), dict[str, list[str]]()
+
+        self._strays: list[_Memo] = []
         self._names = [each.name for each in encoders] + list(schema.roles)
-        self._numbers, self._encoded = len(schema.numerics), len(encoders)
+        self._numbers, self._encoded, self.width = len(schema.numerics), len(encoders), len(self._names)
         self._missing_codes = np.array([each.missing_code for each in schema.categories], float)[:, None]
         self._pack, self._nothing = struct.Struct(f"{len(self._names)}d").pack, (None,) * len(options)
         types = [self._cell_type(each) | None for each in encoders] + [_Finite] * len(schema.roles)
@@ -88,7 +107,7 @@ class ModelJsonReader:
 
     def decode(self, body: bytes) -> Decoded | None:
         for decode, cells_of in self._bodies:
-            self._unseen = {}
+            self._forget()
             try:
                 rows, columns, positional, *given = astuple(decode(body))
             except _REFUSED:
@@ -104,30 +123,38 @@ class ModelJsonReader:
                 return self._of_columns(astuple(columns), options)
             if not (cells := positional or list(map(cells_of, rows or ()))):
                 return None
-            values, has_nulls = _matrix(cells, self._pack)
-            return Decoded(values.T, has_nulls, self._unseen, options)
+            return Decoded(cells if len(cells) <= FEW_ROWS else self._matrix(cells), len(cells), self._unseen, options)
         return None
 
     def convert(self, columns: Mapping[str, list[Any]]) -> Decoded | None:
         """Reads columns that some other protocol has decoded already."""
-        self._unseen = {}
+        self._forget()
         try:
             return self._of_columns(astuple(msgspec.convert(columns, self._columns, dec_hook=_read_cell)), {})
         except _REFUSED:
             return None
 
     def features(self, decoded: Decoded) -> Features:
-        values, has_nulls, unseen, _ = decoded
+        cells, _, unseen, _ = decoded
+        values = self._matrix(cells) if isinstance(cells, list) else cells
         codes = values[self._numbers : self._encoded]
-        codes = np.where(np.isnan(codes), self._missing_codes, codes) if has_nulls else codes
+        codes = np.where(nulls, self._missing_codes, codes) if np.count_nonzero(nulls := np.isnan(codes)) else codes
         roles = self._names[self._encoded :]
         offset = self._schema.offset_of(lambda name: values[self._encoded + roles.index(name)]) if roles else None
         return Features(values[: self._numbers], codes.astype(np.intp), offset, unseen, NONE)
 
     def _of_columns(self, lists: tuple[list[Any], ...], options: dict[str, Any]) -> Decoded | None:
-        if len(set(map(len, lists))) > 1 or not lists[0]:
+        if len(set(map(len, lists))) > 1 or not (rows := len(lists[0])):
             return None
-        return Decoded(*_matrix(lists, struct.Struct(f"{len(lists[0])}d").pack), self._unseen, options)
+        cells = list(zip(*lists, strict=True)) if rows <= FEW_ROWS else _stacked(lists, rows)
+        return Decoded(cells, rows, self._unseen, options)
+
+    def _matrix(self, rows: Sequence[Sequence[float | None]]) -> Array:
+        """Packing whole rows is quickest, but takes no null."""
+        try:
+            return np.ndarray((len(rows), self.width), float, b"".join(starmap(self._pack, rows))).T
+        except struct.error:
+            return np.array(rows, float).T if len(rows) <= FEW_ROWS else _stacked(zip(*rows, strict=True), len(rows))
 
     def _body_decoder(self, *forms: Any) -> Callable[[bytes], Any]:
         fields = [*zip(_FORMS, forms, strict=True), *((name, Any) for name in self._options)]
@@ -149,8 +176,31 @@ class ModelJsonReader:
             return type("Cell", (_Cell,), {"read": staticmethod(read), "__slots__": ()})
         members = {f"level{index}": (text, read(text)) for index, text in enumerate(levels)}
         enum: Any = _Level("Level", members)  # type: ignore[arg-type]
-        enum._missing_ = lambda text: float.__new__(enum, read(text))
+        enum._missing_ = self._stray_reader(cast(CategoryEncoder, encoder), enum)
         return enum
+
+    def _stray_reader(self, encoder: CategoryEncoder, enum: Any) -> Callable[[str], float]:
+        """Reads a text that is no level as it stands. Traffic repeats the same few new levels."""
+
+        def member(text: str) -> float:
+            return float.__new__(enum, encoder.value_of(text))
+
+        remembered = lru_cache(_REMEMBERED_STRAYS)(member)
+
+        def first_in_request(text: str) -> float:
+            self._strays.append(strays)
+            if (found := (remembered if len(text) <= _LONGEST_REMEMBERED else member)(text)) == encoder.unseen_code:
+                self._unseen.setdefault(encoder.name, []).append(text)
+            return found
+
+        strays = _Memo(first_in_request)
+        return strays.__getitem__
+
+    def _forget(self) -> None:
+        """Drops what the last request left."""
+        self._unseen = {}
+        while self._strays:
+            self._strays.pop().clear()
 
     def _value(self, encoder: _Labelled, cell: Any) -> float:
         if isinstance(cell, list | dict | bytes):
@@ -190,9 +240,9 @@ def decode_to_file(body: bytes, recipe: bytes, path: Path) -> Decoded | None:
     if (reader := _reader_from(recipe)) is None or (decoded := reader.decode(body)) is None:
         return None
     with path.open("wb") as file:
-        np.save(file, decoded.values)
+        np.save(file, np.array(decoded.cells, float).T if isinstance(decoded.cells, list) else decoded.cells)
     return decoded._replace(
-        values=np.empty(0), unseen={name: list(dict.fromkeys(texts)) for name, texts in decoded.unseen.items()}
+        cells=[], unseen={name: list(dict.fromkeys(texts)) for name, texts in decoded.unseen.items()}
     )
 
 
@@ -201,12 +251,16 @@ def _reader_from(recipe: bytes) -> ModelJsonReader | None:
     return reader_for(*msgspec.json.decode(recipe, type=tuple[Schema, list[str], list[str]]))
 
 
-def _matrix(lines: Sequence[Sequence[float | None]], pack: Callable[..., bytes]) -> tuple[Array, bool]:
-    """Gives a row for each line, and whether there was a null. Packing is quickest, but takes none."""
-    try:
-        return np.ndarray((len(lines), len(lines[0])), float, b"".join(starmap(pack, lines))), False
-    except struct.error:
-        return np.fromiter(chain.from_iterable(lines), float, len(lines) * len(lines[0])).reshape(len(lines), -1), True
+def _stacked(columns: Iterable[Sequence[float | None]], rows: int) -> Array:
+    pack = struct.Struct(f"{rows}d").pack
+
+    def packed(cells: Sequence[float | None]) -> bytes:
+        try:
+            return pack(*cells)
+        except struct.error:
+            return pack(*[math.nan if cell is None else cell for cell in cells])
+
+    return np.frombuffer(b"".join(map(packed, columns))).reshape(-1, rows)
 
 
 def _read_cell(kind: type[_Cell], cell: Any) -> _Cell:
