@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench accuracy
 
 run: .venv/.service
 	$(BIN)/fitserve serve
@@ -18,8 +18,12 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/hadolint Dockerfile
 
 # The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
-bench: .venv/.test .venv/.bench .venv/mlserver
+bench: .venv/.test .venv/.bench .venv/mlserver .venv/autogluon
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py '$(ONLY)'
+
+# TABLES is a folder of real tables, laid out as benchmarks/accuracy.py says.
+accuracy: .venv/.test .venv/.bench .venv/autogluon
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/accuracy.py '$(TABLES)' '$(ONLY)'
 
 .venv/.service: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -35,3 +39,8 @@ bench: .venv/.test .venv/.bench .venv/mlserver
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet --upgrade pip
 	$@/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 "$$(grep '^scikit-learn==' constraints.txt)"
+
+.venv/autogluon: | .venv/.service
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet "$$(grep '^torch==' constraints.txt)" 'autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3' \
+		fastapi orjson 'uvicorn[standard]'

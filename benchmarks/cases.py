@@ -91,7 +91,7 @@ QDA = peers.closed_form(Qda, "eigen", "svd", tol=0)
 SHORT = {"sizes": (8, 5, 3), "numbers": 12}
 
 KINDS = {
-    "auto": Case(numbers(20, 2), 250_000, {"kind": "auto"}, peers.cross_validated(), same=same_log_loss),
+    "auto, linear": Case(numbers(20, 2), 250_000, {"kinds": ["linear"]}, peers.cross_validated(), same=same_log_loss),
     "linear": Case(partial(mixed, family="gaussian", **SHORT), 300_000, LINEAR, LEAST_SQUARES),
     "logistic": Case(numbers(20, 2), 250_000, LOGISTIC, BINOMIAL),
     "softmax": Case(numbers(20, 4), 250_000, SOFTMAX, peers.logistic(*NEWTONS)),

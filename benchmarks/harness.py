@@ -66,7 +66,12 @@ def service(env=None, key=""):
         with listening(command, port, "/health/ready", env) as (http, process):
             http.headers.update({"Authorization": f"Bearer {key}"} if key else {})
             running = Service(http, process, Path(folder))
-            running.fit("warm", X=[[index % 7, index % 3] for index in range(40)], y=[0, 1] * 20)
+            running.fit(
+                "warm",
+                X=[[index % 7, index % 3] for index in range(40)],
+                y=[0, 1] * 20,
+                estimator={"kinds": ["linear"]},
+            )
             yield running
 
 

@@ -97,9 +97,9 @@ def documents(rows, vocabulary=60_000, mean_words=40, classes=2, seed=0):
     return pa.table({"text": texts, "y": outcome(scores - scores.mean(0), classes, rng)})
 
 
-def curved(rows):
+def curved(rows, numbers=10):
     """Bends, steps and products, which no line fits."""
-    table, rng = mixed(rows, "binomial", sizes=(30, 12, 5), numbers=10), np.random.default_rng(1)
+    table, rng = mixed(rows, "binomial", sizes=(30, 12, 5), numbers=numbers), np.random.default_rng(1)
     x = [(values - values.mean()) / values.std() for values in (table[f"x{index}"].to_numpy() for index in range(10))]
     effects = rng.normal(size=30)[table["c0"].combine_chunks().dictionary_encode().indices]
     eta = 1.5 * np.sin(2 * x[0]) + x[1] * x[2] + 1.5 * (x[3] > 0.5) - np.abs(x[4]) + effects * (1 + x[5] / 2)

@@ -11,6 +11,7 @@ NoticeCode = Literal[
     "diverged",
     "duplicate_rows",
     "few_rows_a_level",
+    "member_failed",
     "no_known_words",
     "no_standard_errors",
     "not_converged",

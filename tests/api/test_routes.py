@@ -18,7 +18,7 @@ def test_a_csv_is_fitted_then_served_and_scored(server, name):
     version = reply.json()["result"]
     assert reply.status_code == 201
     assert version["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
-    assert version["estimator"]["kind"] == "softmax" and version["estimator"]["l2"] > 0
+    assert sum(each["weight"] for each in version["members"]) == pytest.approx(1)
     assert version["metrics"]["validation"]["accuracy"] > 0.97
     scores = server.ok("POST", f"/v1/models/{name}/score", content=PENGUINS, headers=CSV)
     assert scores["rows"] == 344

@@ -83,6 +83,10 @@ def test_weights_count_like_repeated_rows(kind):
             ).predict(twice)[0]
             assert (found if kind == "seq2seq" else found.argmax()) == label
         return
+    if ESTIMATORS[kind].blends:  # Folds would differ, so see instead that the answer is the weighted share.
+        twice = subset(columns, [0, 1] * 60) | {"y": [0] * 60 + [1] * 60, "w": [1] * 60 + [3] * 60}
+        assert fit(twice, kind, weight="w").predict(twice)[:2, 1] == pytest.approx([0.75, 0.75], abs=0.03)
+        return
     model = fit(columns | {"w": counts}, kind, weight="w")
     # With the options as resolved: cross-validation would put a repeated row on both sides of a fold.
     repeated = fit(subset(columns, np.repeat(np.arange(120), counts)), **model.version.estimator)
@@ -127,3 +131,10 @@ def test_a_model_from_a_gpu_serves_on_the_cpu(kind):
         assert model.score(data(kind))[score] == pytest.approx(model.version.metrics.train[score], abs=0.05)
     else:
         assert_allclose(model.predict(data(kind)), fitted(kind).predict(data(kind)), rtol=1e-6)
+
+
+def test_the_summary_ranks_the_columns(kind):
+    importance = fitted(kind).summary["importance"]
+    shares = [each.importance for each in importance]
+    assert {each.column for each in importance} == set(fitted(kind).inputs)
+    assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fitserve.errors import InvalidRequest
-from fitting import fit, labelled, measured
+from fitting import fit, labelled, measured, reviews
 
 
 def test_tune_stores_the_best_of_its_grid():
@@ -16,11 +16,9 @@ def test_tune_stores_the_best_of_its_grid():
         fit(measured(), "linear", tune={"grid": {"colour": [1]}})
 
 
-def test_auto_with_a_budget_finds_a_kind_that_sees_what_a_line_cannot():
-    a, b = np.random.default_rng(0).normal(size=(2, 600))
-    model = fit({"a": a, "b": b, "y": a * b > 0}, budget_seconds=3)
-    assert {entry["estimator"]["kind"] for entry in model.version.leaderboard} >= {"logistic", "lda", "qda"}
-    assert model.version.estimator["kind"] in ("qda", "mlp") and model.version.metrics.validation["accuracy"] > 0.85
+def test_auto_compares_a_named_network_that_cannot_be_blended():
+    model = fit(reviews(), kinds=["linear", "rnn"], budget_seconds=3)
+    assert {entry["estimator"]["kind"] for entry in model.version.leaderboard} == {"auto", "rnn"}
 
 
 def test_auto_fits_small_counts_with_an_exposure_as_a_rate():
@@ -38,11 +36,6 @@ def test_auto_fits_small_counts_with_an_exposure_as_a_rate():
 def test_auto_refuses_an_offset_that_three_classes_cannot_use(fields):
     with pytest.raises(InvalidRequest, match="offset"):
         fit(labelled(3) | {"shift": np.linspace(0, 1, 300)}, offset="shift", **fields)
-
-
-def test_only_kinds_that_can_take_the_request_are_compared():
-    model = fit(labelled(2), budget_seconds=1, interactions=[["a", "b"]])
-    assert {entry["estimator"]["kind"] for entry in model.version.leaderboard} == {"logistic", "lda", "qda"}
 
 
 def test_a_column_is_read_once_for_every_fold_and_candidate(monkeypatch):

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from fitserve.api.common import After, AfterNumber, ContextDep, IdempotencyKey, Limit, Name, Ref, Wait, reply
 from fitserve.api.jobs import Job, outcome_within
-from fitserve.api.openapi import EXAMPLE_COLUMNS, Data, ExplainBody, FitBody, PredictBody, replies, takes
+from fitserve.api.openapi import EXAMPLE_COLUMNS, ExplainBody, FitBody, PredictBody, ScoreBody, replies, takes
 from fitserve.api.predictions import Predictions
 from fitserve.api.uploads import upload_of
+from fitserve.model.influence import Effect, Importance
 from fitserve.model.version import Version
 from fitserve.service import catalogue, inspecting, jobs
 from fitserve.service.catalogue import Page
@@ -39,6 +40,8 @@ class Summary(Struct):
     null_deviance: float | None
     aic: float | None
     dispersion: float | None
+    importance: list[Importance]
+    effects: list[Effect]
 
 
 _ROW_EXAMPLE = {"rows": [{"tenure": 4, "plan": "pro"}]}
@@ -71,7 +74,7 @@ def predict(ref: Ref) -> Any:
 
 
 @router.post(
-    "/{ref}/score", responses=replies(inspecting.Scores), openapi_extra=takes(Data, {"columns": EXAMPLE_COLUMNS})
+    "/{ref}/score", responses=replies(inspecting.Scores), openapi_extra=takes(ScoreBody, {"columns": EXAMPLE_COLUMNS})
 )
 async def score(context: ContextDep, request: Request, ref: Ref) -> Response:
     """Metrics on rows that include the target. `score` is accuracy, R² or BLEU."""

@@ -13,6 +13,7 @@ from fitserve.data.readers.upload import MEDIA_TYPES
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.model.answers import PredictOptions
 from fitserve.model.explaining import ExplainOptions
+from fitserve.service.inspecting import ScoreOptions
 from fitserve.training.spec import FitSpec
 
 _REF = "#/components/schemas/{name}"
@@ -58,6 +59,10 @@ class EvaluationBody(EvaluationSpec, FitBody):
 
 class PredictBody(PredictOptions, Data):
     """Rows to predict. With a file as the body, the options go in the query string."""
+
+
+class ScoreBody(ScoreOptions, Data):
+    """Rows that include the target."""
 
 
 class ExplainBody(ExplainOptions, Data):

@@ -16,7 +16,7 @@ from starlette.types import Send
 from fitserve.cores import pieces
 from fitserve.data.readers.upload import FORMATS, MEDIA_TYPES
 from fitserve.data.writers import TableFormat
-from fitserve.model.answers import NO_OPTIONS, threshold_class
+from fitserve.model.answers import NO_OPTIONS
 from fitserve.notices import Notice
 from fitserve.service.predicting import Prediction
 from fitserve.store.index import Key
@@ -124,11 +124,8 @@ def _head(prediction: Prediction) -> Predictions:
     """Gives the reply less whatever it has for each row."""
     key, model, _, warnings, options, _ = prediction
     head, target = Predictions(key.name, key.version, warnings, model.target.classes), model.target
-    if options.threshold is not None:
-        head.threshold = {
-            "class": target.labels[threshold_class(target, options.threshold)],
-            "value": options.threshold.value,
-        }
+    if (cutoff := model.cutoff_for(options.threshold)) is not None:
+        head.threshold = cutoff.shown(target)
     return head
 
 

@@ -51,6 +51,8 @@ def fit(
     else:
         how = f"{version['estimator']['kind']} on {version['fit']['rows']:,} rows, in {version['fit']['seconds']:.2f} s"
         say(f"Fitted {name}@{version['version']}: {how}.")
+        if len(members := version["members"] or ()) > 1:
+            say("It blends " + ", ".join(f"{each['kind']} ({each['weight']:.0%})" for each in members) + ".")
         print_metrics({"training rows": version["metrics"]["train"], "held-out rows": version["metrics"]["validation"]})
     if promotion := version.get("promotion"):
         say(
@@ -78,10 +80,10 @@ def predict(
 
 
 @commands.command()
-def score(ref: Ref, file: Data = "-", url: Url = None, json: Json = False) -> None:
+def score(ref: Ref, file: Data = "-", options: Options = None, url: Url = None, json: Json = False) -> None:
     """Measure a model on rows that include the target."""
     with connected(url) as client:
-        scores = client.score(ref, data_of(file))
+        scores = client.score(ref, data_of(file), **options_of(options))
     if json:
         return print_json(scores)
     return print_metrics(
@@ -93,7 +95,7 @@ def score(ref: Ref, file: Data = "-", url: Url = None, json: Json = False) -> No
 def summary(
     ref: Ref, limit: Annotated[int, typer.Option(help="How many terms.")] = 200, url: Url = None, json: Json = False
 ) -> None:
-    """Print a model's coefficients, as R would."""
+    """Print a model's coefficients, as R would, and its most important columns."""
     with connected(url) as client:
         found = client.summary(ref, limit)
     return print_json(found) if json else say(str(found))

@@ -54,8 +54,9 @@ def predict_file(
     return response.content
 
 
-def score(via: Exchange, /, ref: str, data: Any, y: Any = None) -> Flow[Scores]:
-    return _warned((yield from via.call("POST", _model(ref, "score"), payload_of(data, y))).json())
+def score(via: Exchange, /, ref: str, data: Any, y: Any = None, **options: Any) -> Flow[Scores]:
+    """The one option is threshold."""
+    return _warned((yield from via.call("POST", _model(ref, "score"), payload_of(data, y), options)).json())
 
 
 def explain(via: Exchange, /, ref: str, data: Any, label: Any = None) -> Flow[list[dict[str, Any]]]:

@@ -106,6 +106,9 @@ def warnings_in(content: bytes, form: str, headers: Any) -> list[dict[str, Any]]
     return json.loads(last.custom_metadata[b"warnings"])
 
 
+_MOST_IMPORTANT = 15
+
+
 class Summary(dict[str, Any]):
     """The reply as a dict, which prints as R's summary does."""
 
@@ -138,12 +141,14 @@ class Summary(dict[str, Any]):
             lines += ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"]
         figures = {"dispersion": "Dispersion", "null_deviance": "Null deviance", "deviance": "Residual deviance"}
         figures |= {"df_residual": "Residual degrees of freedom", "aic": "AIC", "theta": "Theta"}
-        figures |= {"parameters": "Weights", "best_epoch": "Best epoch"}
+        figures |= {"parameters": "Weights", "best_epoch": "Best epoch", "trees": "Trees"}
         lines += ["", *(f"{title}: {self[key]:.7g}" for key, title in figures.items() if self.get(key) is not None)]
         lines += [
             f"{each['class']}: {', '.join(word['word'] for word in each['words'])}"
             for each in self.get("telling_words", ())
         ]
+        if leading := self.get("importance", [])[:_MOST_IMPORTANT]:
+            lines += ["", "Importance:", *(f"{each['importance']:6.1%}  {each['column']}" for each in leading)]
         return "\n".join(lines)
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from fitserve.data.arrays import Array
 from fitserve.data.held_out import HeldOut
 from fitserve.data.schema import Schema
-from fitserve.data.splits import Splitter
+from fitserve.data.splits import Split, Splitter
 from fitserve.data.target import Target, Task
 from fitserve.data.target_column import TargetColumn
 from fitserve.data.types import TypeName
@@ -57,6 +57,7 @@ class Training:
     splitter: Callable[[], Splitter]  # It looks for copies of rows, so a fit that holds none out does not call it.
     validation: float | None = None  # The share to hold out, for a kind that does so itself.
     seconds_spent: float = 0.0  # On reading and preparing.
+    folds: list[Split] | None = None  # A member of a blend is to cross-validate on these.
 
     @property
     def rows(self) -> int:
@@ -105,12 +106,18 @@ class Fitted:
     preparation: Preparation | None = None  # If the predictor is to be served with another than it was given.
 
 
-class KindOptions(Strict):
-    """The `estimator` of a request: a kind, or the search for one."""
+class Estimator(Strict):
+    """A kind of model. Its fields are its options."""
 
     kind: str
     tasks: ClassVar[tuple[Task, ...]] = ("classification",)
     takes_offset: ClassVar[bool] = False
+    blends: ClassVar[bool] = False  # It has no `fit`: the training layer makes it of members.
+    predictor: ClassVar[type[Predictor]]
+    requirements: ClassVar[InputRequirements] = InputRequirements()
+    takes_interactions: ClassVar[bool] = False
+    needs_column: ClassVar[tuple[TypeName, ...]] = ()  # One of these types, if any are listed.
+    holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
 
     def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
         """Gives the task when the request names none."""
@@ -122,16 +129,6 @@ class KindOptions(Strict):
     def side_dataset(self) -> str | None:
         """The id of a dataset that the fit needs beside its own."""
         return None
-
-
-class Estimator(KindOptions):
-    """A kind of model. Its fields are its options."""
-
-    predictor: ClassVar[type[Predictor]]
-    requirements: ClassVar[InputRequirements] = InputRequirements()
-    takes_interactions: ClassVar[bool] = False
-    needs_column: ClassVar[tuple[TypeName, ...]] = ()  # One of these types, if any are listed.
-    holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
 
     def input_requirements(self) -> InputRequirements:
         return self.requirements
@@ -145,7 +142,9 @@ class Estimator(KindOptions):
             detail = "An offset or exposure needs a number or two classes to predict, and a kind such as glm"
             return InvalidRequest(f'{detail}; {kind} takes neither. For counts, set "task": "regression".')
         if demands.has_interactions and not self.takes_interactions:
-            return InvalidRequest(f"{kind} takes no interactions; leave them out. A network learns them by itself.")
+            return InvalidRequest(
+                f"{kind} takes no interactions; leave them out. Trees and networks learn them by themselves."
+            )
         for name, held in types.items():
             if held in ("image", "sequence") and not self.input_requirements().images_and_sequences:
                 detail = f"Column {quoted(name)} has the type {held}, which needs a neural kind, such as cnn for images"

@@ -8,16 +8,18 @@ from typing import Annotated
 from pydantic import Field
 
 from fitserve.estimators.auto import Auto
-from fitserve.estimators.base import KindOptions
+from fitserve.estimators.base import Estimator
+from fitserve.estimators.boosting.kind import Boosting
 from fitserve.estimators.convex.kinds import Glm, Linear, Logistic, Maxent, Softmax
 from fitserve.estimators.discriminant.kinds import Lda, Qda
 from fitserve.estimators.naive_bayes.kind import NaiveBayes
 from fitserve.estimators.neural.kinds import Cnn, Mlp, Rnn, Seq2seq
 
-AnyKind = Auto | Linear | Logistic | Softmax | Glm | Maxent | NaiveBayes | Lda | Qda | Mlp | Cnn | Rnn | Seq2seq
+Classical = Linear | Logistic | Softmax | Glm | Maxent | NaiveBayes | Lda | Qda
+AnyKind = Auto | Boosting | Classical | Mlp | Cnn | Rnn | Seq2seq
 
 AnyEstimator = Annotated[AnyKind, Field(discriminator="kind")]
-ESTIMATORS: dict[str, type[KindOptions]] = {kind.model_fields["kind"].default: kind for kind in AnyKind.__args__}
+ESTIMATORS: dict[str, type[Estimator]] = {kind.model_fields["kind"].default: kind for kind in AnyKind.__args__}
 
 
 def load_training_code() -> None:

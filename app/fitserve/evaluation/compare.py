@@ -11,9 +11,10 @@ from fitserve.data.schema import required_numbers
 from fitserve.data.table import Table
 from fitserve.data.target import Target
 from fitserve.errors import InvalidValue
+from fitserve.estimators.family_options import DefaultFamily
 from fitserve.estimators.predictor import GAUSSIAN
 from fitserve.model.metrics import metrics_of
-from fitserve.training.candidates import concrete
+from fitserve.training.candidates import concrete, linear_for
 from fitserve.training.task import LearningTask
 from fitserve.wording import quoted
 
@@ -21,6 +22,8 @@ from fitserve.wording import quoted
 def compare(task: LearningTask, name: str) -> dict[str, Any]:
     """The predictions are of the target itself, as predict gives them: with an exposure, counts and not rates."""
     rows, target, estimator = task.columns.rows, task.target, concrete(task, task.spec.estimator)
+    if isinstance(estimator, DefaultFamily) and estimator.named_family() is None:
+        estimator = linear_for(task)
     with rows.table.locating():
         outputs, are_labels = _outputs(rows.table, name, target)
     distribution = estimator.distribution(rows.y, outputs, rows.weights) if target.task == "regression" else GAUSSIAN

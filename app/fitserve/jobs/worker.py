@@ -25,6 +25,7 @@ from fitserve.jobs.queue import JobQueue
 from fitserve.jobs.runner import Runner
 from fitserve.jobs.supervisor import Supervisor
 from fitserve.jobs.upkeep import keep_up
+from fitserve.jobs.warming import warm_up_steps
 from fitserve.settings import Settings
 from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.003
 _POLL_SECONDS = 0.5
+_IDLE_SECONDS = 1.0
 _FIRST_PICK_SECONDS = 0.1
 # DBOS counts a worker's jobs for each queue apart. So it never polls by itself, and is woken only while this is idle.
 _NEVER = 1e6
@@ -59,6 +61,7 @@ class Worker:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         load_training_code()
+
         self._presence.enter(self.id)
         self._launch()
         threading.Thread(
@@ -67,15 +70,20 @@ class Worker:
         gc.freeze()  # Collections need not walk the libraries again.
         log.info("The worker is ready", extra={"worker": self.id})
         seen, woken, supervisor = None, 0.0, self._supervisor
+        warm_ups, busy = warm_up_steps(), time.monotonic()
         while not self._stopping and parent in (None, os.getppid()):
             if not supervisor.turn.acquire(timeout=0.1):
+                busy = time.monotonic()
                 continue
             supervisor.turn.release()
             if supervisor.stuck:
                 self._start_afresh()
             if (revision := self._database.revision()) != seen or time.monotonic() > woken + _POLL_SECONDS:
+                busy = busy if revision == seen else time.monotonic()
                 seen, woken = revision, time.monotonic()
                 self._wake()
+            elif warm_ups and time.monotonic() > max(busy + _IDLE_SECONDS, woken + _FIRST_PICK_SECONDS):
+                warm_ups.pop(0)()
             time.sleep(_WATCH_SECONDS)
         with suppress(Unavailable):
             self._queue.hand_back(self.id)

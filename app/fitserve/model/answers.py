@@ -6,28 +6,19 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 from scipy.special import entr
 
 from fitserve.data.arrays import Array
-from fitserve.data.levels import Label, spelling
+from fitserve.data.features import Features
+from fitserve.data.levels import spelling
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest
+from fitserve.model.deciding import GivenThreshold
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
 from fitserve.preparation.prepared import Prepared
 from fitserve.validation import Strict
-
-
-class Threshold(Strict):
-    model_config = ConfigDict(serialize_by_alias=True)
-
-    value: float = Field(ge=0, le=1)
-    label: Label | None = Field(None, alias="class", description="Default: the positive class of two.")
-
-
-def _bare_value(value: Any) -> Any:
-    return value if isinstance(value, dict | Threshold | None) else {"value": value}
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -35,9 +26,7 @@ def _split_at_commas(value: Any) -> Any:
 
 
 class PredictOptions(Strict):
-    threshold: Annotated[
-        Threshold | None, BeforeValidator(_bare_value, json_schema_input_type=float | Threshold | None)
-    ] = Field(
+    threshold: GivenThreshold = Field(
         None, description="Predict a class when its probability reaches this, and else the likeliest of the others."
     )
     top_k: int | None = Field(None, ge=1, description="Add each row's likeliest classes.")
@@ -76,31 +65,21 @@ class Answers(NamedTuple):
         return likeliest(self.outputs) if self.chosen is None else self.chosen
 
 
-def threshold_class(target: Target, threshold: Threshold) -> int:
-    if threshold.label is not None:
-        return target.index_of(threshold.label)
-    if target.positive is None:
-        raise InvalidRequest('Name the class that the threshold is for: {"threshold": {"class": ..., "value": 0.3}}.')
-    return target.positive
-
-
-def answers_of(model: Model, prepared: Sequence[Prepared], outputs: Array, options: PredictOptions) -> Answers:
-    if options is NO_OPTIONS:
-        return Answers(outputs, likeliest(outputs) if outputs.ndim == 2 else None)
+def answers_of(
+    model: Model, features: Features, prepared: Sequence[Prepared], outputs: Array, options: PredictOptions
+) -> Answers:
     target, chosen, top_k, entropy, intervals = model.target, None, None, None, None
-    if target.classes is None and (options.threshold or options.top_k or options.entropy):
+    if target.classes is not None:
+        cutoff = model.cutoff_for(options.threshold)
+        chosen = likeliest(outputs) if cutoff is None else cutoff.classes(outputs)
+    elif options.threshold or options.top_k or options.entropy:
         raise InvalidRequest(f"threshold, top_k and entropy are for classifiers, and this model does {target.task}.")
-    if options.threshold is not None:
-        index = threshold_class(target, options.threshold)
-        ranked = outputs.copy()  # The class comes first from its threshold up, and last below it.
-        ranked[:, index] = np.copysign(2.0, outputs[:, index] - options.threshold.value)
-        chosen = likeliest(ranked)
     if options.top_k is not None:
         top_k = (-outputs).argsort(1, kind="stable")[:, : options.top_k]
     if options.entropy:
         entropy = np.add.reduce(entr(outputs), 1)
     if options.interval is not None:
-        intervals = model.lead.predictor.intervals(prepared[0], options.interval, options.level)
+        intervals = model.intervals(features, prepared, outputs, options.interval, options.level)
     return Answers(outputs, chosen, top_k, entropy, intervals)
 
 

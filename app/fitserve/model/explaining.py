@@ -15,9 +15,11 @@ from fitserve.data.tally import Tally
 from fitserve.data.tokens import RESERVED
 from fitserve.data.words import tokens_of
 from fitserve.errors import InvalidRequest, TooLarge
+from fitserve.estimators.attribution import Attribution
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
 from fitserve.notices import Notice
+from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.sequence import TokenIds
 from fitserve.preparation.text import TextTerms
 from fitserve.validation import Strict
@@ -48,23 +50,54 @@ def explain_rows(model: Model, table: Table, options: ExplainOptions, notices: l
         prepared = model.prepare(table, tally := Tally())
         chosen, contrast = _contrast(model, model.outputs(prepared), options)
     notices += tally.notices()
-    preparation = model.lead.preparation
-    found = model.lead.predictor.attribution(preparation, prepared[0], contrast)
+    found = _attribution(model, prepared, contrast)
     columns = dict(found.columns)
     for name, scaled in ((schema.offset, np.asarray), (schema.exposure, np.log)):
         if name is not None:
             columns[name] = columns.get(name, 0) + found.offset_slope * scaled(required_numbers(table, name))
-    encoders = {each.name: each for each in (*preparation.texts, *preparation.sequences)}
+    baseline = found.baseline
+    if model.blend is not None and model.blend.floor is not None and model.blend.response.link == "identity":
+        baseline, columns = _floored(baseline, columns, model.blend.floor)
+    preparations = [member.preparation for member in model.members[::-1]]
+    encoders = {each.name: each for own in preparations for each in (*own.texts, *own.sequences)}
     words = {name: _by_word(encoders[name], table, parts) for name, parts in found.terms.items()}
     return [
         Explanation(
-            float(found.baseline[row]),
+            float(baseline[row]),
             {name: float(values[row]) for name, values in columns.items()},
             None if chosen is None else target.labels[chosen[row]],
             {name: each[row] for name, each in words.items()} or None,
         )
         for row in range(table.rows)
     ]
+
+
+def _attribution(model: Model, prepared: list[Prepared], contrast: Array) -> Attribution:
+    """A blend's score is a weighted sum, so its parts are the same sum of the members' parts."""
+    if (blend := model.blend) is None:
+        return model.lead.predictor.attribution(model.lead.preparation, prepared[0], contrast)
+
+    def score(eta: Array) -> Array:
+        return contrast @ blend.response.by_class(eta[None])[0]
+
+    baseline, terms = score(blend.intercept), dict[str, list[list[tuple[int, float]]]]()
+    columns = {each.name: np.zeros(len(contrast)) for each in model.schema.encoders}
+    for member, own in zip(model.members, prepared, strict=True):
+        found = member.predictor.attribution(member.preparation, own, member.weight * contrast)
+        baseline, terms = baseline + found.baseline, found.terms | terms
+        for name, part in found.columns.items():
+            columns[name] += part
+    return Attribution(baseline, columns, terms, score(np.ones_like(blend.intercept)))
+
+
+def _floored(baseline: Array, columns: dict[str, Array], floor: float) -> tuple[Array, dict[str, Array]]:
+    """Where a prediction was raised to the floor, the parts that pulled it down are shortened alike."""
+    baseline_shortfall = (floor - baseline).clip(min=0)
+    shortfall = (floor - baseline - sum(columns.values())).clip(min=0)
+    down = -sum(part.clip(max=0) for part in columns.values()) + baseline_shortfall
+    kept = 1 - shortfall / np.where(down > 0, down, 1)
+    parts = {name: np.where(part < 0, part * kept, part) for name, part in columns.items()}
+    return baseline + baseline_shortfall * (1 - kept), parts
 
 
 def _contrast(model: Model, outputs: Array, options: ExplainOptions) -> tuple[Array | None, Array]:

@@ -13,6 +13,7 @@ from fitserve.data.target import Target, Task
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.convex.families import Distribution
 from fitserve.model.bleu import generation_metrics
+from fitserve.model.deciding import Cutoff
 from fitserve.wording import listed, quoted
 
 Metrics = dict[str, Any]
@@ -43,20 +44,33 @@ def badness(name: str, value: float | None) -> float:
     return math.inf if value is None else value if name in _LOSSES else -value
 
 
-def metrics_of(target: Target, distribution: Distribution, y: Array, outputs: Array, weights: Array | None) -> Metrics:
+def metrics_of(
+    target: Target,
+    distribution: Distribution,
+    y: Array,
+    outputs: Array,
+    weights: Array | None,
+    cutoff: Cutoff | None = None,
+) -> Metrics:
+
     if target.generated is not None:
         return generation_metrics(y, outputs, tokenised=target.generated.split == "spaces")
     with np.errstate(all="ignore"):
         if target.classes is not None:
-            return _for_classes(y, outputs, weights, target.positive)
+            return _for_classes(y, outputs, weights, target.positive, cutoff)
         return _for_numbers(y, outputs, weights, distribution)
 
 
 def held_out_metrics(
-    target: Target, distribution: Distribution, y: Array, held: HeldOut, weights: Array | None
+    target: Target,
+    distribution: Distribution,
+    y: Array,
+    held: HeldOut,
+    weights: Array | None,
+    cutoff: Cutoff | None = None,
 ) -> Metrics:
     """Takes the targets and weights of the held-out rows. Rows are ranked only against outputs of the same choice."""
-    metrics = metrics_of(target, distribution, y, held.outputs, weights)
+    metrics = metrics_of(target, distribution, y, held.outputs, weights, cutoff)
     if held.mixed and metrics.get("auc") is not None:
         parts = [held.parts == part for part in np.unique(held.parts)]
         areas = [
@@ -84,13 +98,16 @@ def _for_numbers(y: Array, outputs: Array, weights: Array | None, distribution: 
     }
 
 
-def _for_classes(y: Array, probabilities: Array, weights: Array | None, positive: int | None) -> Metrics:
+def _for_classes(
+    y: Array, probabilities: Array, weights: Array | None, positive: int | None, cutoff: Cutoff | None
+) -> Metrics:
     """A row whose class the model never saw has the index after the last; it counts as a miss."""
     classes, cells = probabilities.shape[1], np.empty(len(y), np.intp)
 
     def losses(rows: slice) -> list[Array]:
         truth, shares = y[rows], probabilities[rows]
-        cells[rows] = truth * classes + likeliest(shares)
+        said = likeliest(shares) if cutoff is None else cutoff.classes(shares)
+        cells[rows] = truth * classes + said
         own = shares[np.arange(len(truth)), np.minimum(truth, classes - 1)] * (truth < classes)
         return [-np.log(np.maximum(own, _LEAST_PROBABILITY)), np.einsum("ij,ij->i", shares, shares) - 2 * own + 1]
 

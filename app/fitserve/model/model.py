@@ -1,15 +1,14 @@
 """A fitted model: from rows to outputs, by one way for every format and route."""
 
 import math
-import operator
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from fitserve.data.arrays import Array, first, in_pieces
+from fitserve.data.arrays import Array, first
 from fitserve.data.features import Features
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
@@ -17,33 +16,20 @@ from fitserve.data.table import Table
 from fitserve.data.tally import Tally
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue
-from fitserve.estimators.predictor import Predictor
+from fitserve.estimators.convex.families import Distribution
 from fitserve.model.checking import InputCheck
+from fitserve.model.deciding import Costs, Cutoff, Threshold, by_threshold
 from fitserve.model.diagnostics import Plots, details_of
+from fitserve.model.influence import Influence
+from fitserve.model.members import Blend, Member, distribution_of, outputs_of
 from fitserve.model.metrics import Metrics, metrics_of
+from fitserve.model.noise import Noise
 from fitserve.model.rows import rows_that_count
 from fitserve.notices import Notice
-from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 from fitserve.wording import counted, listed, quoted
 
-_MAX_ROWS_IN_ONE_PIECE = 1000
-_WORKING_BYTES = 256  # About what a predictor holds for a row, beside its outputs.
-
-
-class Member(Struct, frozen=True):
-    """One predictor of a model, with its own preparation of the rows that all members share."""
-
-    kind: str
-    weight: float
-    preparation: Preparation
-    predictor: Predictor
-
-    def outputs(self, prepared: Prepared, target: Target) -> Array:
-        if prepared.rows <= _MAX_ROWS_IN_ONE_PIECE or self.predictor.is_network:
-            return self.predictor.outputs(prepared)
-        row_bytes = _WORKING_BYTES + 8 * len(target.classes or ())
-        return in_pieces(lambda rows: self.predictor.outputs(prepared.take(rows)), prepared.rows, row_bytes)
+_OF_ANY_MEMBER = "trees", "telling_words"
 
 
 class Model(Struct, dict=True, frozen=True):
@@ -52,8 +38,13 @@ class Model(Struct, dict=True, frozen=True):
     target: Target
     weight: str | None
     ignored: list[str]  # Columns of the training table that are no input.
-    members: list[Member]  # From the heaviest. The model's outputs are their weighted mean.
+    members: list[Member]  # From the heaviest.
     plots: Plots | None
+    blend: Blend | None = None
+    noise: Noise | None = None  # For a regression that had held-out rows.
+    influence: Influence | None = None
+    cutoff: Cutoff | None = None  # Unless a request gives a threshold of its own.
+    costs: Costs | None = None
 
     @property
     def lead(self) -> Member:
@@ -64,8 +55,23 @@ class Model(Struct, dict=True, frozen=True):
         return any(member.predictor.is_network for member in self.members)
 
     @cached_property
+    def is_slow(self) -> bool:
+        return any(member.predictor.is_slow for member in self.members)
+
+    @property
+    def distribution(self) -> Distribution:
+        return distribution_of(self.members, self.blend)
+
+    @cached_property
+    def filled(self) -> set[str]:
+        """The columns in which a missing value passes for an ordinary one, for every member that reads them."""
+        preparations = [each.preparation for each in self.members]
+        kept = set().union(*(set(each.columns) - each.filled for each in preparations))
+        return set().union(*(each.filled for each in preparations)) - kept
+
+    @cached_property
     def check(self) -> InputCheck:
-        return InputCheck(self.schema, self.profile, set().union(*(each.preparation.filled for each in self.members)))
+        return InputCheck(self.schema, self.profile, self.filled)
 
     def encode(self, rows: Table | Features, tally: Tally) -> Features:
         """Takes a table, or what a decoder has read already."""
@@ -77,24 +83,28 @@ class Model(Struct, dict=True, frozen=True):
         return rows
 
     def prepare(self, rows: Table | Features, tally: Tally) -> list[Prepared]:
-        """Gives the rows as each member wants them."""
-        features = self.encode(rows, tally)
-        # Members would each find the same rows wanting, so only the first is heard.
-        return [
-            member.preparation.apply(features, Tally() if index else tally) for index, member in enumerate(self.members)
-        ]
+        return self.prepared(self.encode(rows, tally), tally)
+
+    def intervals(
+        self, features: Features, prepared: Sequence[Prepared], outputs: Array, kind: str, level: float
+    ) -> Array:
+        """A model's own theory comes first, since it gives what R does."""
+        if kind == "confidence" or self.noise is None or (self.blend is None and self.lead.predictor.has_intervals):
+            return self.lead.predictor.intervals(prepared[0], kind, level)
+        return self.noise.intervals(features, outputs, level)
+
+    def prepared(self, features: Features, tally: Tally) -> list[Prepared]:
+        """Gives the rows as each member wants them. Members that read text would each find the same rows wanting."""
+        heard = self._text_reader
+        return [each.preparation.apply(features, tally if each is heard else Tally()) for each in self.members]
+
+    @cached_property
+    def _text_reader(self) -> Member:
+        return max(self.members, key=lambda member: len(member.preparation.texts))
 
     def outputs(self, prepared: Sequence[Prepared]) -> Array:
         """Gives (rows,) numbers, or (rows, classes) probabilities."""
-        target, members = self.target, self.members
-        if len(members) == 1:
-            outputs = members[0].outputs(prepared[0], target)
-        else:
-            outputs = reduce(
-                operator.add,
-                (each.weight * each.outputs(own, target) for each, own in zip(members, prepared, strict=True)),
-            )
-        return require_finite(outputs)
+        return require_finite(outputs_of(self.members, self.blend, prepared, len(self.target.classes or ())))
 
     def predict(self, table: Table, notices: list[Notice]) -> Array:
         if not table.rows:
@@ -104,7 +114,7 @@ class Model(Struct, dict=True, frozen=True):
         notices += tally.notices()
         return outputs
 
-    def score(self, table: Table, notices: list[Notice]) -> tuple[int, Metrics]:
+    def score(self, table: Table, notices: list[Notice], threshold: Threshold | None = None) -> tuple[int, Metrics]:
         """Gives the rows that counted, and the metrics; weighted if the table has the column that training was."""
         if not table.rows:
             raise InvalidRequest("There are no rows to score.")
@@ -119,13 +129,21 @@ class Model(Struct, dict=True, frozen=True):
             if unseen := int((y == len(self.target.classes)).sum()):
                 detail = f"{quoted(name)} is none of {listed(self.target.classes)} in {counted(unseen, 'row')}."
                 notices.append(Notice("unseen_class", f"{detail} They count as wrong.", name))
-        scored = self.target, self.lead.predictor.distribution, y, self.predict(rows.table, notices), rows.weights
-        metrics = metrics_of(*scored)
-        return len(y), metrics | details_of(*scored, metrics.get("confusion"))
+        scored = self.target, self.distribution, y, self.predict(rows.table, notices), rows.weights
+        metrics = metrics_of(*scored, self.cutoff_for(threshold))
+        details = details_of(*scored, metrics.get("confusion"))
+        return len(y), metrics | details | by_threshold(self.target, y, scored[3], rows.weights, self.costs, metrics)
+
+    def cutoff_for(self, threshold: Threshold | None) -> Cutoff | None:
+        return self.cutoff if threshold is None else threshold.cutoff(self.target)
 
     def summary(self, page: slice) -> dict[str, Any]:
-        absent = dict.fromkeys(("deviance", "null_deviance", "aic", "dispersion"))
-        return absent | self.lead.predictor.summary(self.lead.preparation, self.target, page)
+        """A blend of several has no terms of its own, since no member's are the model's."""
+        summary = dict.fromkeys(("deviance", "null_deviance", "aic", "dispersion")) | {"terms": [], "terms_total": 0}
+        for member in self.members[::-1]:
+            own = member.predictor.summary(member.preparation, self.target, page)
+            summary |= own if len(self.members) == 1 else {name: own[name] for name in _OF_ANY_MEMBER if name in own}
+        return summary | structs.asdict(self.influence or Influence([], []))
 
     def _require_no_extra_position(self, table: Table) -> None:
         known = {*self.schema.inputs, *self.ignored, "y"}

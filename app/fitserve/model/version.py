@@ -56,6 +56,8 @@ class Version(Struct, kw_only=True):
     metrics: MetricSets
     warnings: list[Notice]
     leaderboard: list[dict[str, Any]] | None = None
+    members: list[dict[str, Any]] | None = None  # Of auto: each kind, with its share of the weight.
+    threshold: dict[str, Any] | None = None
     promotion: Promotion | None = None
     # A version of format 1 has neither of these.
     request: dict[str, Any] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -21,7 +21,18 @@ from fitserve.data.types import ColumnType
 from fitserve.notices import Notice
 from fitserve.preparation.categories import CategoryTerms, learn_levels
 from fitserve.preparation.image import Pixels, learn_image
-from fitserve.preparation.numbers import PERIODS, WAVES, AnyNumberStep, Cycles, Missing, MostlyZeros, NumberStep, Values
+from fitserve.preparation.numbers import (
+    PERIODS,
+    WAVES,
+    AnyNumberStep,
+    Calendar,
+    Cycles,
+    Missing,
+    MostlyZeros,
+    NumberStep,
+    Values,
+    WithGaps,
+)
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.requirements import InputRequirements
@@ -29,10 +40,12 @@ from fitserve.preparation.sequence import StepNumbers, TokenIds, learn_sequence
 from fitserve.preparation.text import TextTerms, learn_text
 
 Step = TypeVar("Step", bound=NumberStep)
+Plain = TypeVar("Plain", Values, MostlyZeros, WithGaps)
 MAX_CHANCE_OF_ONE_OUTCOME = 0.01
 MIN_SPARSE_COLUMNS, MAX_SPARSE_SHARE = 32, 0.08
 _SPARSITY_SAMPLE_ROWS = 100
 _ROWS_A_CYCLE = 10
+_PLACES_IN_CYCLE = {"year": ["day_of_year", "day_of_month"], "week": ["weekday"], "day": ["hour"]}
 _MIN_CYCLE_COVERAGE, _CYCLE_SECTORS, _MIN_SECTORS_SEEN = 0.9, 24, 3
 
 
@@ -52,7 +65,8 @@ class Learner:
 
     def learn(self) -> tuple[Preparation, Prepared]:
         steps, categories = self._number_steps(), self._categories()
-        cells = [found for encoder in self.schema.cells if (found := self._of_cells(encoder))]
+        readable = [each for each in self.schema.cells if each.holds != "text" or self.requirements.reads_text]
+        cells = [found for encoder in readable if (found := self._of_cells(encoder))]
 
         def of_kind(kind: Any, part: int) -> list[Any]:
             return [each[part] for each in cells if isinstance(each[0], kind)]
@@ -61,7 +75,7 @@ class Learner:
         self.notices.extend(
             ignored(each.name, "is constant")
             for each in (*self.schema.numerics, *self.schema.categories)
-            if each.name not in used
+            if each.name not in used and each.name not in self.requirements.without
         )
         used |= {step.name for step, _ in cells}
         kinds = TextTerms, TokenIds | StepNumbers, Pixels
@@ -96,7 +110,9 @@ class Learner:
 
     def _number_steps(self) -> list[AnyNumberStep]:
         statistics, owners = self.statistics, self.schema.number_owners
-        varying = set(np.array(owners, object)[statistics.varies])
+        varying = set(np.array(owners, object)[statistics.varies]) - self.requirements.without
+        if self.requirements.for_trees:
+            return self._steps_for_trees(varying)
         used = np.array([name in varying for name in owners], bool)
         zeros = used & self._mostly_zeros()
         steps: list[AnyNumberStep] = [
@@ -107,7 +123,30 @@ class Learner:
         ]
         return [step for step in steps if step.names]
 
-    def _values(self, kind: type[Values | MostlyZeros], sources: Array, centred: bool) -> Values | MostlyZeros:
+    def _steps_for_trees(self, varying: Set[str]) -> list[AnyNumberStep]:
+        owners, gappy = self.schema.number_owners, set(self._missing(varying).columns)
+        whole, with_gaps = (np.flatnonzero([name in names for name in owners]) for names in (varying - gappy, gappy))
+        steps: list[AnyNumberStep] = [
+            self._values(Values, whole, centred=False),
+            self._values(WithGaps, with_gaps, centred=False),
+            self._calendar(varying),
+        ]
+        return [step for step in steps if step.names]
+
+    def _calendar(self, varying: Set[str]) -> Calendar:
+        """A place needs its period to be covered, as a wave does. Otherwise it would repeat the trend."""
+        terms = [
+            (f"{column}.{period}", column, source, period)
+            for source, column in enumerate(self.schema.number_owners)
+            if self.schema.inputs[column] == "date" and column in varying
+            for cycle in _covered_cycles(self.features.numbers[source])
+            for period in _PLACES_IN_CYCLE[cycle]
+        ]
+        names, columns, sources, periods = (list(each) for each in zip(*terms, strict=True)) if terms else [[]] * 4
+        none = np.zeros(len(terms))
+        return self._with_means(Calendar(names, columns, np.array(sources, int), none, none, periods))
+
+    def _values(self, kind: type[Plain], sources: Array, centred: bool) -> Plain:
         statistics, owners, names = self.statistics, self.schema.number_owners, self._value_names
         # A term that never varies is centred exactly, so that rounding is not taken for variation.
         means = np.nan_to_num(np.where(statistics.varies, statistics.mean, statistics.maximum)[sources])
@@ -146,7 +185,8 @@ class Learner:
         """A vector counts as missing where its first gappy element is."""
         first_gaps: dict[str, int] = {}
         for source in np.flatnonzero(self.statistics.missing).tolist():
-            first_gaps.setdefault(self.schema.number_owners[source], source)
+            if (column := self.schema.number_owners[source]) not in self.requirements.without:
+                first_gaps.setdefault(column, source)
 
         def has_term(column: str) -> bool:
             missing = np.isnan(self.features.numbers[first_gaps[column]])
@@ -169,7 +209,7 @@ class Learner:
         named = {name for parts in self.interactions for name in parts}
         terms = (zip(step.names, step.sources, strict=True) for step in steps if isinstance(step, Values | MostlyZeros))
         sources = [source for name, source in chain.from_iterable(terms) if name in named] if named else []
-        return cast(Values, self._values(Values, np.array(sources), centred=False)) if sources else None
+        return self._values(Values, np.array(sources), centred=False) if sources else None
 
     def _of_cells(self, encoder: CellsEncoder) -> tuple[Any, Any] | None:
         cells, requirements = self.features.cells[encoder.name], self.requirements

@@ -1,8 +1,9 @@
 """The steps that make number terms: each shapes some raw numbers, fills what is missing, and takes a centre off."""
 
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +14,8 @@ from fitserve.data.features import Features
 from fitserve.data.statistics import zero_missing
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+CalendarPeriod = Literal["day_of_year", "day_of_month", "weekday", "hour"]
+_EPOCH_WEEKDAY, _MINUTES_A_DAY = 3, 1440  # 1970 began on a Thursday, and Monday is 0.
 WAVES = {"sin": 0.0, "cos": math.pi / 2}  # Each is a sine with this phase.
 
 
@@ -97,4 +100,31 @@ class Missing(NumberStep, tag="missing", frozen=True):
         return values != values
 
 
-AnyNumberStep = Values | MostlyZeros | Cycles | Missing
+class WithGaps(NumberStep, tag="with_gaps", frozen=True):
+    """Takes the numbers as they are, and leaves a missing one missing."""
+
+    def write(self, features: Features, out: Array) -> None:
+        features.by_blocks(lambda values, place: np.copyto(out[place], values), self.sources)
+
+
+class Calendar(NumberStep, tag="calendar", frozen=True):
+    """Makes each day's place in its year, its month, its week or itself."""
+
+    periods: list[CalendarPeriod]
+
+    def shaped(self, values: Array, place: slice) -> Array:
+        return np.array([PLACES[period](days) for period, days in zip(self.periods[place], values, strict=True)])
+
+
+def _days_since(unit: str, days: Array) -> Array:
+    whole = np.floor(days)
+    return whole - np.nan_to_num(whole).astype("M8[D]").astype(unit).astype("M8[D]").astype(np.int64)
+
+
+PLACES: dict[CalendarPeriod, Callable[[Array], Array]] = {
+    "day_of_year": partial(_days_since, "M8[Y]"),
+    "day_of_month": partial(_days_since, "M8[M]"),
+    "weekday": lambda days: (np.floor(days) + _EPOCH_WEEKDAY) % 7,
+    "hour": lambda days: np.rint(days % 1 * _MINUTES_A_DAY) / 60,
+}
+AnyNumberStep = Values | MostlyZeros | Cycles | Missing | WithGaps | Calendar

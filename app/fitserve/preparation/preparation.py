@@ -11,7 +11,7 @@ from fitserve.data.features import Features
 from fitserve.data.tally import Tally
 from fitserve.preparation.categories import CategoryTerms
 from fitserve.preparation.image import Pixels
-from fitserve.preparation.numbers import AnyNumberStep, Missing, MostlyZeros, Values
+from fitserve.preparation.numbers import AnyNumberStep, Missing, MostlyZeros, Values, WithGaps
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.sequence import StepNumbers, TokenIds
 from fitserve.preparation.text import TextTerms
@@ -61,7 +61,8 @@ class Preparation(Struct, dict=True, frozen=True):
     @cached_property
     def filled(self) -> set[str]:
         """The numbers and categories in which a missing value passes for an ordinary one."""
-        numbers = self.number_rows.keys() - self.missing_terms.keys()
+        kept = {column for step in self.steps if isinstance(step, Missing | WithGaps) for column in step.columns}
+        numbers = self.number_rows.keys() - kept
         return numbers | {each.name for each in self.categories if each.fills_missing}
 
     def apply(self, features: Features, tally: Tally) -> Prepared:

@@ -1,4 +1,4 @@
-"""Prepared rows: what an estimator sees. Nothing in them is missing."""
+"""Prepared rows: what an estimator sees. Nothing in them is missing, except for trees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -18,6 +18,9 @@ class InputRequirements:
     split: Tokenisation | None = "words"  # cut like this, or as suits the cells,
     longest: int = MAX_STEPS  # and at most this long.
     centred: bool = True  # Numbers lose their training mean, which keeps sums accurate.
+    for_trees: bool = False  # A missing number stays missing, and a date gives its calendar in place of waves.
+    reads_text: bool = True  # If not, text columns are passed over in silence, for another member to read.
+    without: frozenset[str] = frozenset()  # So are these numbers.
     sparse_numbers: bool = False  # Columns of mostly zeros may come as a sparse matrix.
 
 

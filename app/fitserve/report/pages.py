@@ -7,11 +7,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fitserve.data.levels import spelling
+from fitserve.model.influence import Effect
 from fitserve.model.model import Model
 from fitserve.model.version import Version
 from fitserve.report.charts import Axis, Chart, Series, chart
 
 _MOST_TERMS, _MOST_CLASSES, _MOST_INPUTS = 30, 12, 60
+_MOST_COLUMNS = 15
 _DIAGONAL = Series([(0, 0), (1, 1)], "guide")
 METRICS = {
     "accuracy": ("Accuracy", "The share of rows classed correctly"),
@@ -63,6 +65,10 @@ def report_page(model: Model, version: Version) -> str:
             names=METRICS,
             inputs=version.inputs[:_MOST_INPUTS],
             charts=_charts(model, summary),
+            importance=summary["importance"][:_MOST_COLUMNS],
+            effects=_effects(model, summary["effects"]),
+            shows_deviance=(model.distribution.family != "gaussian" and not version.classes)
+            or version.estimator["kind"] == "glm",
             terms=terms,
             terms_total=summary["terms_total"],
             words=summary.get("telling_words", [])[:_MOST_CLASSES],
@@ -98,6 +104,33 @@ def _charts(model: Model, summary: dict[str, Any]) -> list[Chart]:
         curves += [Series(held, "second", "Held-out rows")] if held else []
         charts.append(chart("Loss curve", "How training went.", "Epoch" if epochs else "Iteration", "Loss", *curves))
     return charts
+
+
+def _effects(model: Model, effects: list[Effect]) -> list[dict[str, Any]]:
+    """A number's effect is a curve, and any other is a row for each value. Of many classes, one that it moves most."""
+    shown, target = [], model.target
+    for effect in effects:
+        means, of = np.array(effect.predictions), f"Mean {target.name}"
+        if means.ndim == 2:
+            index = int(np.ptp(means, 0).argmax()) if target.positive is None else target.positive
+            means, of = means[:, index], f"Chance of {spelling(target.labels[index])}"
+        points = list(zip(effect.values, means.tolist(), strict=True))
+        is_curve = not isinstance(effect.values[0], str)
+        curve = (
+            chart(effect.column, "", effect.column, of, Series(points, "line"), Series(points, "dots"))
+            if is_curve
+            else None
+        )
+        shown.append(
+            {
+                "column": effect.column,
+                "of": of,
+                "chart": curve,
+                "points": points,
+                "axis": Axis.around("", means.tolist(), 4, 116),
+            }
+        )
+    return shown
 
 
 def _confusion(version: Version) -> dict[str, Any] | None:

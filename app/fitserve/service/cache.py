@@ -30,6 +30,8 @@ def warm_up(model: Model) -> None:
         import torch
 
         torch.set_num_threads(1)  # The cores are for fits.
+    for member in model.members:
+        member.predictor.warm_up()
     _ = model.check
 
 

@@ -4,14 +4,20 @@ import asyncio
 from typing import Any
 
 from msgspec import Struct
+from pydantic import Field
 
 from fitserve.data.readers.upload import Upload
+from fitserve.model.deciding import GivenThreshold
 from fitserve.model.explaining import ExplainOptions, Explanation, explain_rows
 from fitserve.model.metrics import HEADLINE
 from fitserve.notices import Notice
 from fitserve.service.context import Context
 from fitserve.service.intake import read_table
 from fitserve.validation import Strict, validated
+
+
+class ScoreOptions(Strict):
+    threshold: GivenThreshold = Field(None, description="As for predict. Default: the version's own, if it has one.")
 
 
 class Scores(Struct):
@@ -33,9 +39,9 @@ class Explanations(Struct):
 async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
     key, model, _ = await context.cache.get(ref)
     fields, table = await read_table(context, upload, query)
-    validated(Strict, fields)
+    options = validated(ScoreOptions, fields)
     notices = list(table.warnings)
-    rows, metrics = await asyncio.to_thread(model.score, table, notices)
+    rows, metrics = await asyncio.to_thread(model.score, table, notices, options.threshold)
     return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
 
 

@@ -23,6 +23,7 @@ from fitserve.errors import DomainError, InvalidRequest
 from fitserve.model.answers import NO_OPTIONS, Answers, PredictOptions, answers_of, as_columns
 from fitserve.model.model import Model
 from fitserve.notices import Notice
+from fitserve.preparation.prepared import Prepared
 from fitserve.service.cache import Loaded, reader_arguments
 from fitserve.service.context import Context
 from fitserve.service.intake import SMALL_BYTES, read_table, run
@@ -122,17 +123,25 @@ async def _answered(
                 if inline
                 else await asyncio.to_thread(_answer, model, rows, options, tally)
             )
-        prepared = await run(model.prepare, rows, tally, inline=inline and not model.lead.preparation.images)
+        features, prepared = await run(
+            _prepare, model, rows, tally, inline=inline and not model.lead.preparation.images
+        )
         outputs = await context.batcher.outputs(model, prepared)
-        return await run(answers_of, model, prepared, outputs, options, inline=inline or options is NO_OPTIONS)
+        return await run(
+            answers_of, model, features, prepared, outputs, options, inline=inline or options is NO_OPTIONS
+        )
     except DomainError as error:
         locate(error, *((rows.origin, rows.first_line) if isinstance(rows, Table) else ()))
         raise
 
 
+def _prepare(model: Model, rows: Table | Features, tally: Tally) -> tuple[Features, list[Prepared]]:
+    return (features := model.encode(rows, tally)), model.prepared(features, tally)
+
+
 def _answer(model: Model, rows: Table | Features, options: PredictOptions, tally: Tally) -> Answers:
-    prepared = model.prepare(rows, tally)
-    return answers_of(model, prepared, model.outputs(prepared), options)
+    features, prepared = _prepare(model, rows, tally)
+    return answers_of(model, features, prepared, model.outputs(prepared), options)
 
 
 async def _predict_decoded(
@@ -148,7 +157,8 @@ async def _predict_decoded(
     context.limits.require_shape(decoded.rows, reader.width)
 
     def work(decoded: Decoded, tally: Tally) -> Awaitable[Answers]:
-        return _answered(context, model, reader.features(decoded), options, tally, inline)
+        is_quick = inline and not (model.is_slow and decoded.rows > _MAX_INLINE_ROWS)
+        return _answered(context, model, reader.features(decoded), options, tally, is_quick)
 
     if isinstance(decoded.cells, list):
         answers, tally = await context.gatherer.answer((key, id(options)), decoded, work)

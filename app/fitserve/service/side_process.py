@@ -2,17 +2,16 @@
 
 import asyncio
 import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
 from fitserve.errors import TooLarge
+from fitserve.processes import follow_parent
 
 Result = TypeVar("Result")
+_NICENESS = 5
 
 
 class SideProcess:
@@ -23,7 +22,7 @@ class SideProcess:
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         if self._pool is None:
-            self._pool = ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _follow_parent)
+            self._pool = ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), follow_parent, (_NICENESS,))
         pool = self._pool
         try:
             return await asyncio.wrap_future(pool.submit(work, *arguments))
@@ -36,15 +35,3 @@ class SideProcess:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
-
-
-def _follow_parent() -> None:
-    def leave_with_it() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(0)
-
-    os.nice(5)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_it, daemon=True).start()

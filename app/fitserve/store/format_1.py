@@ -36,6 +36,8 @@ def upgrade_version(version: Json, model: Json) -> Json:
         "inputs": [each | {"role": roles.get(each["name"], "feature")} for each in version["inputs"]],
         "fit": {"measured_rows": None, "resumed": False} | version["fit"] | {"held_out_rows": 0},
         "metrics": version["metrics"] | {"validation_source": version["metrics"]["validation"] and _VALIDATION_SOURCE},
+        "members": None,
+        "threshold": None,
         "promotion": None,
         "request": None,
         "data": None,
@@ -55,7 +57,7 @@ def upgrade_model(model: Json, version: Json, arrays: dict[str, Array]) -> Json:
         "ignored": model["ignored"],
         "members": [member | {"preparation": upgrade.preparation()}],
         "plots": plots | {"constant": None} if plots and plots["rows"] > _CONSTANT_SAMPLE_ROWS else plots,
-    }
+    } | dict.fromkeys(("blend", "noise", "influence", "cutoff", "costs"))
 
 
 class _Term(NamedTuple):
@@ -114,7 +116,7 @@ class _Upgrade:
         if (form := old["form"]) in _ARCHITECTURE_FIELDS:
             options = old.pop("options")
             old["architecture"] = {"kind": form} | {field: options[field] for field in _ARCHITECTURE_FIELDS[form]}
-            return old | ({"beam": options["beam"]} if form == "seq2seq" else {"form": "network"})
+            return old | ({"beam": options["beam"]} if form == "seq2seq" else {"form": "network", "response": None})
         old["linear"] = self._linear_map(old["linear"])
         if form == "naive_bayes":
             old["flags"] = self._stored(np.arange(len(self._terms) * (old["variant"] == "bernoulli")))

@@ -102,6 +102,14 @@ class Cycles(NumberStep, tag="cycle"):
     phases: ArrayName
 
 
+class WithGaps(NumberStep, tag="with_gaps"):
+    pass
+
+
+class Calendar(NumberStep, tag="calendar"):
+    periods: list[str]
+
+
 class CategoryTerms(Record):
     name: str
     source: int
@@ -146,7 +154,7 @@ class Pixels(Record):
 
 class Preparation(Record):
     columns: list[str]
-    steps: list[Values | MostlyZeros | Missing | Cycles]
+    steps: list[Values | MostlyZeros | Missing | Cycles | WithGaps | Calendar]
     factors: Values | None
     categories: list[CategoryTerms]
     texts: list[TextTerms]
@@ -297,6 +305,7 @@ class Network(Predictor):
 
 class Supervised(Network, tag="network"):
     scale: tuple[float, float] | None
+    response: Response | None
 
 
 class Seq2seq(Network, tag="seq2seq"):
@@ -305,7 +314,56 @@ class Seq2seq(Network, tag="seq2seq"):
     beam: int
 
 
-AnyPredictor = Convex | NaiveBayes | Discriminant | Supervised | Seq2seq
+class Binning(Record):
+    edges: ArrayName
+    edge_starts: ArrayName
+    level_bins: ArrayName
+    level_starts: ArrayName
+    level_sources: ArrayName
+
+
+class Nodes(Record):
+    slots: ArrayName
+    cuts: ArrayName
+    lefts: ArrayName
+    values: ArrayName
+    covers: ArrayName
+    sizes: ArrayName
+    outputs: ArrayName
+
+
+class Forest(Predictor, tag="forest"):
+    response: Response
+    binning: Binning
+    nodes: Nodes
+    outputs_count: int
+    history: list[float]
+
+
+class Layers(Record):
+    ramp_sources: ArrayName
+    ramp_middles: ArrayName
+    ramp_slopes: ArrayName
+    wave_sources: ArrayName
+    frequencies: ArrayName
+    phases: ArrayName
+    level_rows: ArrayName
+    level_starts: ArrayName
+    embeddings: ArrayName
+    from_fixed: ArrayName
+    from_learned: ArrayName
+    matrices: list[ArrayName]
+    biases: list[ArrayName]
+
+
+class BaggedNetwork(Predictor, tag="bagged_network"):
+    response: Response
+    spreads: ArrayName
+    layers: Layers
+    unit: float
+
+
+AnyPredictor = Convex | NaiveBayes | Discriminant | Supervised | Seq2seq | Forest | BaggedNetwork
 
 
 class Plots(Record):
@@ -324,6 +382,41 @@ class Member(Record):
     predictor: AnyPredictor
 
 
+class Blend(Record):
+    response: Response
+    intercept: ArrayName
+    floor: float | None
+
+
+class NoiseStep(Record):
+    source: int
+    edges: ArrayName | None
+    factors: ArrayName
+
+
+class Noise(Record):
+    steps: list[NoiseStep]
+    edges: ArrayName
+    knots: ArrayName
+    errors: list[ArrayName]
+    bounds: tuple[float | None, float | None]
+
+
+class Influence(Record):
+    importance: list[dict[str, Any]]
+    effects: list[dict[str, Any]]
+
+
+class Cutoff(Record):
+    index: int
+    value: float
+
+
+class Costs(Record):
+    false_positive: float
+    false_negative: float
+
+
 class Model(Record):
     schema: Schema
     profile: Profile | None
@@ -332,6 +425,11 @@ class Model(Record):
     ignored: list[str]
     members: list[Member]
     plots: Plots | None
+    blend: Blend | None
+    noise: Noise | None
+    influence: Influence | None
+    cutoff: Cutoff | None
+    costs: Costs | None
 
 
 class Input(Record):
@@ -378,6 +476,8 @@ class Version(Record):
     metrics: MetricSets
     warnings: list[dict[str, str]]
     leaderboard: list[dict[str, Any]] | None
+    members: list[dict[str, Any]] | None
+    threshold: dict[str, Any] | None
     promotion: dict[str, Any] | None
     request: dict[str, Any] | None
     data: dict[str, Any] | None

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from fitserve.data.arrays import Array
-from fitserve.estimators.base import Estimator
 from fitserve.estimators.registry import ESTIMATORS
-from fitserve.model.model import Member, Model
+from fitserve.model.members import Member
+from fitserve.model.model import Model
 from fitserve.model.version import Version
 from fitserve.store import format_2
 
-_PREDICTORS: Any = reduce(operator.or_, {kind.predictor for kind in ESTIMATORS.values() if issubclass(kind, Estimator)})
+_PREDICTORS: Any = reduce(operator.or_, {kind.predictor for kind in ESTIMATORS.values()})
 # These say which predictors a member may have, which the model's own layer does not know.
 _Member: Any = msgspec.defstruct("Member", [("predictor", _PREDICTORS)], bases=(Member,), frozen=True)
 _Model: Any = msgspec.defstruct("Model", [("members", list[_Member])], bases=(Model,), frozen=True)

@@ -1,62 +1,80 @@
 """Turns a request into the concrete estimators that are to be fitted or compared."""
 
 from itertools import product
-from typing import cast
 
-from fitserve.errors import DomainError
-from fitserve.estimators.base import Estimator, KindOptions
+from fitserve.estimators.auto import Auto
+from fitserve.estimators.base import Estimator
 from fitserve.estimators.convex.kinds import Glm, Linear, Logistic, Softmax
 from fitserve.estimators.discriminant.kinds import Lda, Qda
 from fitserve.estimators.naive_bayes.kind import NaiveBayes
 from fitserve.estimators.neural.kinds import Cnn, Mlp, Rnn, Seq2seq
+from fitserve.estimators.response import Response
 from fitserve.training.spec import FitSpec, Tune
 from fitserve.training.task import LearningTask
 from fitserve.validation import validated
 
-_NETWORKS_SHARE_OF_BUDGET = 0.4  # For one fold of them all.
+CLASSICAL: dict[str, Estimator] = {"naive_bayes": NaiveBayes(), "lda": Lda(), "qda": Qda()}
+_BLENDED = {"linear", "boosting", "mlp", *CLASSICAL}
+_NETWORKS: dict[str, Estimator] = {"mlp": Mlp(), "cnn": Cnn(), "rnn": Rnn(), "seq2seq": Seq2seq()}
+_SHARE_OF_BUDGET = 0.4  # For one fold of all the rivals.
 
 
 def candidates_for(task: LearningTask) -> list[Estimator]:
-    """Lists them from the quickest. There is one, unless the request has `tune` or a budget."""
+    """Lists them from the quickest. There is one, unless the request has `tune`, or auto has rivals to compare."""
     spec = task.spec
     if spec.tune is not None:
         return [concrete(task, options) for options in _grid(spec, spec.tune)]
-    first_choice = concrete(task, spec.estimator)
-    if spec.budget_seconds is None:
-        return [first_choice]
-    rivals = [each for each in _rivals(task, first_choice) if each.objection(task.demands(each)) is None]
-    networks = sum(each.holds_out for each in rivals)
-    return [each.within(_NETWORKS_SHARE_OF_BUDGET * spec.budget_seconds / max(networks, 1)) for each in rivals]
+    if not isinstance(spec.estimator, Auto):
+        return [spec.estimator]
+    if len(rivals := _rivals(task, spec.estimator)) == 1 or spec.budget_seconds is None:
+        return rivals
+    return [each.within(_SHARE_OF_BUDGET * spec.budget_seconds / len(rivals)) for each in rivals]
 
 
-def concrete(task: LearningTask, options: KindOptions) -> Estimator:
-    """Gives the kind itself or, for auto, the first kind that can take the task."""
-    if isinstance(options, Estimator):
-        return options
-    spec, classes, types = task.spec, len(task.target.classes or ()), {each.type for each in task.columns.typed}
-    linear: Estimator = (
-        Linear(l2="auto") if not classes else Logistic(l2="auto") if classes == 2 else Softmax(l2="auto")
-    )
-    linear = Glm(family="poisson", l2="auto") if spec.exposure is not None else linear
-    preferred = [Seq2seq()] if task.target.generated else [linear, Cnn() if "image" in types else Rnn()]
-    objections = [each.objection(task.demands(each)) for each in preferred]
-    if None not in objections or (objections[0] is not None and not types & {"image", "sequence"}):
-        raise cast(DomainError, objections[0])
-    return preferred[objections.index(None)]
+def concrete(task: LearningTask, options: Estimator) -> Estimator:
+    """Gives the kind itself or, for auto, the first that can take the task."""
+    return _rivals(task, options)[0] if isinstance(options, Auto) else options
 
 
-def _rivals(task: LearningTask, first_choice: Estimator) -> list[Estimator]:
-    if isinstance(first_choice, Seq2seq):
-        return [Seq2seq(architecture="lstm"), first_choice]
-    if isinstance(first_choice, Cnn):
-        return [Cnn(architecture="lenet"), first_choice]
-    if isinstance(first_choice, Rnn):
-        return [first_choice, Mlp()]
-    has_text = any(each.type == "text" for each in task.columns.typed)
-    return [first_choice, NaiveBayes(), *([Mlp(), Rnn()] if has_text else [Lda(), Qda(), Mlp()])]
+def linear_for(task: LearningTask, response: Response | None = None) -> Estimator:
+    """Gives the penalised linear kind that suits the target."""
+    if classes := len(task.target.classes or ()):
+        return Logistic(l2="auto") if classes == 2 else Softmax(l2="auto")
+    response = response or Response.of_family("gaussian" if task.spec.exposure is None else "poisson")
+    if response.family in (None, "gaussian"):
+        return Linear(l2="auto")
+    shape = {} if response.shape is None else {"power" if response.family == "tweedie" else "theta": response.shape}
+    return Glm.model_validate({"family": response.family, "l2": "auto"} | shape)
 
 
-def _grid(spec: FitSpec, tune: Tune) -> list[KindOptions]:
+def _rivals(task: LearningTask, auto: Auto) -> list[Estimator]:
+    """A table gets the blend. Images, sequences and generation get networks, which are compared and not blended."""
+    types, has_budget = {each.type for each in task.columns.typed}, auto.budget_seconds is not None
+    is_table = not task.target.generated and not types & {"image", "sequence"}
+    rivals: list[Estimator]
+    if auto.kinds is not None:
+        rivals = [
+            each for kind, each in _NETWORKS.items() if kind in auto.kinds and not (is_table and kind in _BLENDED)
+        ]
+        if set(auto.kinds) == {"linear"} and not has_budget:
+            rivals = [linear_for(task)]
+        elif _BLENDED & set(auto.kinds):
+            rivals = [auto, *rivals] if is_table else rivals or [linear_for(task)]
+    elif is_table:
+        rivals = [auto]
+    elif task.target.generated:
+        rivals = [Seq2seq(architecture="lstm"), Seq2seq()] if has_budget else [Seq2seq()]
+    elif "image" in types:
+        rivals = [Cnn(architecture="lenet"), Cnn()] if has_budget else [Cnn()]
+    else:
+        rivals = [Rnn(), Mlp()] if has_budget else [Rnn()]
+    objections = [each.objection(task.demands(each)) for each in rivals]
+    if all(objections) and objections[0] is not None:
+        raise objections[0]
+    return [each for each, objection in zip(rivals, objections, strict=True) if objection is None]
+
+
+def _grid(spec: FitSpec, tune: Tune) -> list[Estimator]:
     given = spec.model_dump(mode="json", exclude_unset=True, exclude={"tune"})
     options = given.get("estimator", {})
     return [

@@ -26,7 +26,7 @@ _ORDER_SAMPLE_ROWS, _MIN_TIME_STEPS, _MIN_SHARE_IN_ORDER = 300, 10, 0.95
 
 def doubts_about(table: Table, task: LearningTask, encoded: Encoded, model: Model, metrics: MetricSets) -> list[Notice]:
     tally = Tally()
-    filled = set().union(*(member.preparation.filled for member in model.members))
+    filled = model.filled
     assert model.profile is not None
     for encoder, share in zip(model.schema.encoders, model.profile.missing_shares.tolist(), strict=True):
         if share and encoder.name in filled:

@@ -1,12 +1,19 @@
 """Fits one estimator on a task's rows."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+from fitserve.data.arrays import Array
+from fitserve.data.features import Features
+from fitserve.data.held_out import HeldOut
+from fitserve.data.splits import Split
 from fitserve.data.statistics import number_statistics
-from fitserve.estimators.base import Estimator, Fitted, Training
+from fitserve.data.tally import Tally
+from fitserve.estimators.base import Estimator, FitReport, Training
 from fitserve.estimators.run import Run
-from fitserve.model.model import Member
+from fitserve.model.members import Blend, Member, outputs_of
+from fitserve.model.model import require_finite
 from fitserve.notices import Notice
 from fitserve.preparation.learning import Learner
 from fitserve.preparation.preparation import Preparation
@@ -16,16 +23,34 @@ from fitserve.training.task import LearningTask
 
 
 @dataclass(frozen=True)
-class MemberFit:
-    member: Member
-    fitted: Fitted
-    prepared: Prepared  # The rows that it was given.
+class Fit:
+    members: list[Member]
+    blend: Blend | None
+    estimator: Estimator  # With every option as it was resolved.
+    report: FitReport
+    held_out: HeldOut | None
+    seen: tuple[Array | slice, Array] | None  # Training rows and their outputs, if they are at hand.
+    leaderboard: list[dict[str, Any]] | None = None
+    columns: set[str] = field(default_factory=set)  # Those that a member read, even if it was then left out.
+    prepared: Prepared | None = None  # The rows that a single member was given.
+
+    def outputs(self, features: Features, classes: int) -> Array:
+        prepared = [member.preparation.apply(features, Tally()) for member in self.members]
+        return require_finite(outputs_of(self.members, self.blend, prepared, classes))
 
 
-def fit_member(task: LearningTask, estimator: Estimator, run: Run, validation: float | None = None) -> MemberFit:
+def fit_member(
+    task: LearningTask,
+    estimator: Estimator,
+    run: Run,
+    validation: float | None = None,
+    *,
+    requirements: InputRequirements | None = None,
+    folds: list[Split] | None = None,
+) -> Fit:
     if objection := estimator.objection(task.demands(estimator)):
         raise objection
-    started, requirements = time.monotonic(), estimator.input_requirements()
+    started, requirements = time.monotonic(), requirements or estimator.input_requirements()
     preparation, prepared = prepare(task, requirements, run.notices)
     task.columns.rows.table.release()
     schema, seconds = task.columns.encoded(requirements).schema, time.monotonic() - started
@@ -40,10 +65,12 @@ def fit_member(task: LearningTask, estimator: Estimator, run: Run, validation: f
         lambda: task.splitter,
         validation,
         seconds,
+        folds,
     )
     with task.locating():
         fitted = estimator.fit(data, run)
-    return MemberFit(Member(estimator.kind, 1.0, fitted.preparation or preparation, fitted.predictor), fitted, prepared)
+    member = Member(estimator.kind, 1.0, fitted.preparation or preparation, fitted.predictor)
+    return Fit([member], None, fitted.estimator, fitted.report, fitted.held_out, fitted.seen, prepared=prepared)
 
 
 def prepare(task: LearningTask, requirements: InputRequirements, notices: list[Notice]) -> tuple[Preparation, Prepared]:

@@ -10,6 +10,7 @@ from fitserve.data.target import Task
 from fitserve.data.types import GivenType
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.registry import AnyEstimator
+from fitserve.model.deciding import GivenThreshold
 from fitserve.names import NAME
 from fitserve.settings import Device
 from fitserve.validation import Strict
@@ -39,6 +40,11 @@ class Promote(Strict):
     max_drop: float = Field(0, ge=0, description="How much worse than the alias's version the new one may score.")
 
 
+class CostsSpec(Strict):
+    false_positive: float = Field(gt=0, le=1e100)
+    false_negative: float = Field(gt=0, le=1e100)
+
+
 class FitSpec(Strict):
     target: str = Field(description="The column to predict.")
     task: Task | None = None
@@ -51,6 +57,10 @@ class FitSpec(Strict):
     time: str | None = Field(None, description="A date or number column: held-out rows are later than those fitted on.")
     interactions: list[Annotated[list[str], Field(min_length=2, max_length=5)]] = Field([], max_length=1000)
     positive: Label | None = Field(None, description="The event class of a two-class target.")
+    threshold: GivenThreshold = Field(
+        None, description="As for predict. Predict and score use it unless told otherwise."
+    )
+    costs: CostsSpec | None = Field(None, description="Of the two mistakes. They set the threshold to the cheapest.")
     estimator: AnyEstimator = Field(default_factory=Auto)
     tune: Tune | None = None
     promote: Promote | None = None
@@ -73,9 +83,11 @@ class FitSpec(Strict):
         if self.task is not None and self.task not in self.estimator.tasks:
             raise ValueError(f"{kind} does {' or '.join(self.estimator.tasks)}, not {self.task}")
         if (self.offset is not None or self.exposure is not None) and not self.estimator.takes_offset:
-            raise ValueError(f"{kind} takes no offset or exposure; glm does")
+            raise ValueError(f"{kind} takes no offset or exposure; glm, boosting and mlp do")
         if self.tune is not None and self.budget_seconds is not None:
             raise ValueError("give tune or budget_seconds, not both")
+        if self.threshold is not None and self.costs is not None:
+            raise ValueError("give threshold or costs, not both")
         if self.group is not None and self.time is not None:
             raise ValueError("give group or time, not both")
         return self

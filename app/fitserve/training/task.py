@@ -57,7 +57,7 @@ class LearningTask:
 
     def loss_for(self, estimator: Estimator) -> str:
         """Names the metric that fits of this task are compared by."""
-        return default_loss(self.target, estimator.minimises_deviance)
+        return default_loss(self.target, estimator.minimises_deviance or self.spec.exposure is not None)
 
     def locating(self) -> AbstractContextManager[None]:
         table = self.columns.rows.table

@@ -6,47 +6,40 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from fitserve.data.arrays import Array
-from fitserve.data.encoders.base import CellsEncoder
 from fitserve.data.held_out import HeldOut, out_of_fold
-from fitserve.data.learning import Encoded
-from fitserve.data.profile import profile_of
 from fitserve.data.splits import Split
 from fitserve.data.table import Table
-from fitserve.data.target import Target
 from fitserve.errors import DomainError, InvalidRequest
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.base import Estimator
-from fitserve.estimators.convex.families import Distribution
 from fitserve.estimators.neural.training import MIN_ROWS_TO_HOLD_OUT
 from fitserve.estimators.run import Run
-from fitserve.model.diagnostics import plots_of
-from fitserve.model.metrics import held_out_metrics, metrics_of
-from fitserve.model.model import Member, Model, require_finite
-from fitserve.model.version import DataOrigin, Input, MetricSets, Version
+from fitserve.model.members import Member
+from fitserve.model.model import Model
+from fitserve.model.version import DataOrigin, Input, Version
 from fitserve.notices import Notice
+from fitserve.training.assembling import assembled, measured, require_decidable
 from fitserve.training.candidates import candidates_for
 from fitserve.training.doubts import doubts_about
-from fitserve.training.fit import MemberFit, fit_member
-from fitserve.training.refits import Refit
+from fitserve.training.refits import Refit, fit_model
 from fitserve.training.search import FOLDS, Search
 from fitserve.training.spec import FitSpec
 from fitserve.training.task import LearningTask, resolve
-from fitserve.wording import counted
 
-_FEW_CLASSES, _MAX_OUTPUTS, _MIN_MEASURED_ROWS = 10, 5_000_000, 20_000
 _SMALL_TABLE_VALIDATION = 0.2
+_MIN_SECONDS = 0.1
 _MIN_LAST_FIT_SHARE = 0.1  # Of the budget.
 
 
 def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     started = time.monotonic()
     task = resolve(table, spec, run)
+    require_decidable(task)
     candidates, deadline = candidates_for(task), spec.budget_seconds and started + spec.budget_seconds
     estimator, search, validated_on = candidates[0], None, None
-    is_search = spec.tune is not None or deadline is not None
+    is_search = spec.tune is not None or len(candidates) > 1
     # A single network holds the validation rows out itself, and stops early by them.
     if spec.validation and (is_search or not estimator.holds_out):
         validated_on = _validation(task, candidates, is_search, run, deadline and (started + deadline) / 2)
@@ -63,20 +56,20 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
     if share is None and wants_figures and not is_search and task.rows < MIN_ROWS_TO_HOLD_OUT:
         share = _SMALL_TABLE_VALIDATION
     own_notices: list[Notice] = []
-    fit = fit_member(task, estimator, replace(run, notices=own_notices, checkpoints=run.checkpoints.of("0")), share)
-    held = held or fit.fitted.held_out
+    fit = fit_model(task, estimator, replace(run, notices=own_notices, checkpoints=run.checkpoints.of("0")), share)
+    held = held or fit.held_out
     if held is None and wants_figures and spec.validation is None:
         held = _cross_validation(task, estimator, run)
 
     encoded = task.columns.encoded(estimator.input_requirements())
     with task.locating():
-        seen = fit.fitted.seen or _measured(task, fit, run)
-    model, metrics = _model_and_metrics(table, task, encoded, fit.member, seen, held)
+        seen = fit.seen or measured(task, fit, encoded.features)
+    model, metrics = assembled(table, task, encoded, fit, seen, held)
     notices = [*run.notices, *encoded.notices, *own_notices, *doubts_about(table, task, encoded, model, metrics)]
     report = msgspec.structs.replace(
-        fit.fitted.report,
+        fit.report,
         device=run.device.type,
-        rows=task.rows - fit.fitted.report.held_out_rows,
+        rows=task.rows - fit.report.held_out_rows,
         measured_rows=len(seen[1]),
         seconds=time.monotonic() - started,
     )
@@ -93,11 +86,13 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
             Input(name, kind, name in optional, schema.roles.get(name, "feature"))
             for name, kind in schema.inputs.items()
         ],
-        estimator=fit.fitted.estimator.model_dump(mode="json"),
+        estimator=fit.estimator.model_dump(mode="json"),
         fit=report,
         metrics=metrics,
         warnings=list(dict.fromkeys(notices)),
-        leaderboard=[entry.row() for entry in search.entries] if search else None,
+        leaderboard=[entry.row() for entry in search.entries] if search else fit.leaderboard,
+        members=_shares(fit.members) if isinstance(spec.estimator, Auto) else None,
+        threshold=model.cutoff.shown(target) if model.cutoff else None,
         request=spec.model_dump(mode="json", exclude_unset=True),
         data=DataOrigin(table.dataset, table.checksum(), table.rows),
     )
@@ -115,6 +110,8 @@ def _validation(
             f"validation = {task.spec.validation} holds out none of these rows; raise it, or leave it out."
         )
     estimator = Search(task.take(split.train), candidates, quiet, deadline).winner if is_search else candidates[0]
+    if deadline is not None and not is_search:
+        estimator = estimator.within(max(deadline - time.monotonic(), _MIN_SECONDS))
     held = out_of_fold(
         task.splitter, [split], lambda *_: Refit(task, split.train, estimator, quiet).outputs(split.test)
     )
@@ -133,40 +130,10 @@ def _cross_validation(task: LearningTask, estimator: Estimator, run: Run) -> Hel
     return None
 
 
-def _measured(task: LearningTask, fit: MemberFit, run: Run) -> tuple[Array | slice, Array]:
-    """Gives training rows and their outputs. With many classes, those of every row would dwarf the fit."""
-    classes = len(task.target.classes or ())
-    most = max(_MAX_OUTPUTS // classes, _MIN_MEASURED_ROWS) if classes > _FEW_CLASSES else task.rows
-    if task.rows <= most:
-        return slice(None), require_finite(fit.member.outputs(fit.prepared, task.target))
-    rows = np.sort(np.random.default_rng(run.seed).choice(task.rows, most, replace=False))
-    return rows, require_finite(fit.member.outputs(fit.prepared.take(rows), task.target))
-
-
-def _model_and_metrics(
-    table: Table,
-    task: LearningTask,
-    encoded: Encoded,
-    member: Member,
-    seen: tuple[Array | slice, Array],
-    held: HeldOut | None,
-) -> tuple[Model, MetricSets]:
-    target, distribution = task.target, member.predictor.distribution
-
-    def scored(rows: Array | slice, outputs: Any) -> tuple[Target, Distribution, Array, Any, Array | None]:
-        return target, distribution, task.y[rows], outputs, None if task.weights is None else task.weights[rows]
-
-    metrics = MetricSets(metrics_of(*scored(*seen)), None, None)
-    if held is not None:
-        metrics.validation = held_out_metrics(*scored(held.rows, held))
-        source = f"{counted(len(held.rows), 'held-out row')}, from {held.method}."
-        metrics.validation_source = " ".join([source, task.splitter.described, held.choice]).strip()
-    plots = plots_of(*scored(*((held.rows, held.outputs) if held else seen)), held_out=held is not None)
-    # A text with no words is found out only as it is prepared. No request need send it.
-    schema, used = encoded.schema, set(member.preparation.columns)
-    schema = msgspec.structs.replace(
-        schema, encoders=[each for each in schema.encoders if each.name in used or not isinstance(each, CellsEncoder)]
-    )
-    unused = [name for name in table.columns if name not in schema.inputs]
-    profile = profile_of(schema, encoded.features, encoded.statistics)
-    return Model(schema, profile, target, task.spec.weight, unused, [member], plots), metrics
+def _shares(members: list[Member]) -> list[dict[str, Any]]:
+    weights = {each.kind: sum(other.weight for other in members if other.kind == each.kind) for each in members}
+    total = sum(weights.values())
+    return [
+        {"kind": kind, "weight": weight / total if total else 1.0}
+        for kind, weight in sorted(weights.items(), key=lambda pair: -pair[1])
+    ]

@@ -323,9 +323,9 @@ def test_a_ridge_fit_of_more_columns_than_rows_is_the_closed_form(l2, standardiz
 
 
 def intervals(model, columns, kind):
-    prepared = model.model.prepare(table_of(columns), Tally())
+    prepared = model.model.prepared(features := model.model.encode(table_of(columns), Tally()), Tally())
     return answers_of(
-        model.model, prepared, model.model.outputs(prepared), PredictOptions(interval=kind, level=0.9)
+        model.model, features, prepared, model.model.outputs(prepared), PredictOptions(interval=kind, level=0.9)
     ).intervals
 
 

@@ -29,9 +29,19 @@ expit, logit = _for_both(special.expit, "sigmoid"), _for_both(special.logit, "lo
 log_expit = _for_both(special.log_expit, "nn.functional.logsigmoid")
 ndtr, ndtri = _for_both(special.ndtr, "special.ndtr"), _for_both(special.ndtri, "special.ndtri")
 log_ndtr = _for_both(special.log_ndtr, "special.log_ndtr")
+cos = _for_both(np.cos, "cos")
+silu = _for_both(lambda values: values / 2 * (1 + np.tanh(values / 2)), "nn.functional.silu")
 xlogy, lgamma = _for_both(special.xlogy, "xlogy"), _for_both(special.gammaln, "lgamma")
 
 
 def scaled_exp(values: ArrayOrTensor, factor: float = 1) -> ArrayOrTensor:
     """Gives exp(factor * values). torch's exp2 takes a third of the time of its exp."""
     return exp2(values * (factor / math.log(2)))
+
+
+def concatenate(parts: list[ArrayOrTensor], axis: int) -> ArrayOrTensor:
+    return (np if isinstance(parts[0], np.ndarray) else sys.modules["torch"]).concatenate(parts, axis)
+
+
+def take(values: ArrayOrTensor, indices: ArrayOrTensor, axis: int) -> ArrayOrTensor:
+    return values.take(indices, axis) if isinstance(values, np.ndarray) else values.index_select(axis, indices)

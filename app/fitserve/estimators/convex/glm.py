@@ -6,21 +6,19 @@ from typing import cast
 import numpy as np
 import torch
 
-from fitserve.data.arrays import Array, first
-from fitserve.errors import InvalidTarget
+from fitserve.data.arrays import Array
 from fitserve.estimators.base import Fitted, Training
 from fitserve.estimators.convex.engine import Engine
-from fitserve.estimators.convex.families import family_named
 from fitserve.estimators.convex.kinds import LARGEST_THETA, Glm, OneOutput
 from fitserve.estimators.convex.losses import ScalarLoss
-from fitserve.estimators.convex.predictor import Response
 from fitserve.estimators.convex.problem import Structure
 from fitserve.estimators.convex.results import results_of
 from fitserve.estimators.convex.theta import estimate_theta
 from fitserve.estimators.design.terms import Terms
+from fitserve.estimators.family_options import require_support
+from fitserve.estimators.response import Response
 from fitserve.estimators.run import Run
 from fitserve.notices import Notice
-from fitserve.wording import quoted
 
 _MAX_FIRST_THETA = 1e3
 
@@ -34,7 +32,7 @@ def fit_glm(options: Glm, data: Training, run: Run) -> Fitted:
     response = options.response()
     has_theta, shape = options.family == "negative_binomial", response.shape
     if estimates_theta := has_theta and shape is None:
-        _require_support(data.y, response, 1.0, data.target.name)
+        require_support(data.y, response, 1.0, data.target.name)
         mean = np.full(data.rows, data.shares @ data.y)
         shape = min(shape_for(response, data.y, mean, data.weights) or 1.0, _MAX_FIRST_THETA)
     engine = replace(_engine(options, shape, data, run), estimates_theta=estimates_theta, penalises_separation=False)
@@ -62,17 +60,6 @@ def _engine(options: OneOutput, shape: float | None, data: Training, run: Run) -
     response = options.response()
     assert response.family is not None
     y = (data.y == data.target.positive).astype(np.float64) if data.classes else data.y
-    _require_support(y, response, shape, data.target.name)
+    require_support(y, response, shape, data.target.name)
     structure = Structure(Terms.of(data.preparation, data.interactions), options.intercept is not False)
     return Engine(options, structure, ScalarLoss(run.tensor(y), response.family, response.link, shape), data, run)
-
-
-def _require_support(y: Array, response: Response, shape: float | None, name: str) -> None:
-    family = family_named(called := response.family or "gaussian", shape)
-    if not family.positive_mean:
-        return
-    if (row := first(~family.support.holds(y))) is not None:
-        detail = f"The target {quoted(name)} holds {y[row]:g}, but {called} takes {family.support.described}."
-        raise InvalidTarget(detail, name, row)
-    if not y.any() or (called == "binomial" and y.min() == 1):
-        raise InvalidTarget(f"The target {quoted(name)} is {y[0]:g} in every row, which {called} cannot fit.", name)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from fitserve.data.arrays import Array
@@ -15,15 +14,14 @@ from fitserve.estimators.base import Demands, Fitted, Training
 from fitserve.estimators.convex.families import Distribution, FamilyName
 from fitserve.estimators.convex.links import LINKS, LinkName
 from fitserve.estimators.convex.options import ConvexOptions
-from fitserve.estimators.convex.predictor import Response
+from fitserve.estimators.family_options import POWER, require_power_suits, task_of
+from fitserve.estimators.response import Response
 from fitserve.estimators.run import Run
 from fitserve.notices import Notice
 from fitserve.preparation.requirements import WORDS_COUNTED, InputRequirements
 from fitserve.validation import Strict
 from fitserve.wording import quoted
 
-_DEFAULT_LINKS: dict[FamilyName, LinkName] = {"gaussian": "identity", "binomial": "logit"}
-_DEFAULT_POWER = 1.5
 LARGEST_THETA = 1e7
 
 
@@ -81,17 +79,14 @@ class Glm(OneOutput):
     kind: Literal["glm"] = "glm"
     family: FamilyName = "gaussian"
     link: LinkName | None = Field(None, description="Default: identity for gaussian, logit for binomial, else log.")
-    power: float | None = Field(
-        None, ge=0, le=10, description="tweedie: the variance is mu to this power. Default 1.5."
-    )
+    power: float | None = POWER
     theta: float | None = Field(None, ge=1e-7, le=LARGEST_THETA, description="negative_binomial. Default: estimated.")
     dispersion: Literal["estimated"] | None = Field(None, description="Estimate it where the family fixes it at 1.")
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
 
     @model_validator(mode="after")
     def _options_suit_the_family(self) -> Self:
-        if self.power is not None and (self.family != "tweedie" or 0 < self.power < 1):
-            raise ValueError("power is for the tweedie family, and is 0 or at least 1")
+        require_power_suits(self.family, self.power)
         if self.theta is not None and self.family != "negative_binomial":
             raise ValueError("theta is for the negative_binomial family")
         if self.link is not None and LINKS[self.link].tails is not None and self.family != "binomial":
@@ -99,16 +94,10 @@ class Glm(OneOutput):
         return self
 
     def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
-        if self.family != "binomial":
-            return "regression"
-        shares = target.numeric and bool(
-            np.any((target.numbers != 0) & (target.numbers != 1) & ~np.isnan(target.numbers))
-        )
-        return "regression" if shares else "classification"
+        return task_of(self.family, target)
 
     def response(self) -> Response:
-        power = (_DEFAULT_POWER if self.power is None else self.power) if self.family == "tweedie" else None
-        return Response(self.family, self.link or _DEFAULT_LINKS.get(self.family, "log"), self.theta or power)
+        return Response.of_family(self.family, self.theta or self.power, self.link)
 
     def distribution(self, y: Array, means: Array, weights: Array | None) -> Distribution:
         from fitserve.estimators.convex.glm import shape_for

@@ -52,7 +52,7 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
     sizes = sizes[problem.structure.intercept :]
     strongest = 10 * curvature * (float(sizes.max()) if len(sizes) else 1.0)
     splitter = data.splitter()
-    if not (splits := splitter.usable_folds(_FOLDS)[: folds_needed(f.shape, _FOLDS)]):
+    if not (splits := data.folds or splitter.usable_folds(_FOLDS)[: folds_needed(f.shape, _FOLDS)]):
         return Choice(strongest / 100, problem.start, None)
     rows = torch.cat(held := [run.tensor(split.test) for split in splits])
     weights, loss = f.design.weights[rows] / f.design.weights[rows].sum(), f.loss.take(rows)

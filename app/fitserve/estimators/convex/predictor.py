@@ -4,58 +4,23 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import asdict
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from fitserve.data.arrays import Array, in_pieces
 from fitserve.data.target import Target
-from fitserve.estimators.convex.families import Distribution, FamilyName
 from fitserve.estimators.convex.figures import Figures
 from fitserve.estimators.convex.intervals import around_mean, around_normal, family_quantiles
-from fitserve.estimators.convex.links import LINKS, LinkName
+from fitserve.estimators.convex.links import LINKS
 from fitserve.estimators.design.linear_map import LinearMap, term_rows
-from fitserve.estimators.predictor import Predictor, softmax_rows
+from fitserve.estimators.predictor import LinkedPredictor
+from fitserve.estimators.response import Response
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 
 
-class Response(Struct, dict=True, frozen=True):
-    """From linear predictors to answers. With no family it is the softmax."""
-
-    family: FamilyName | None = None
-    link: LinkName = "identity"
-    shape: float | None = None
-    event: int | None = None  # The class whose probability the mean is.
-    reference: bool = False  # The softmax's first class has no output.
-
-    def outputs(self, eta: Array) -> Array:
-        """From (rows, outputs)."""
-        if self.family is None:
-            return softmax_rows(self.by_class(eta))
-        link = LINKS[self.link]
-        if self.event is not None and link.symmetric:
-            return link.mu(
-                self._signs * eta.T
-            ).T  # Each class gets its own tail, so a tiny probability keeps its digits.
-        mu = link.mu(eta)
-        mu = mu.clip(0, 1) if self.family == "binomial" else mu
-        return mu[:, 0] if self.event is None else (self._signs.T < 0) + mu * self._signs.T
-
-    def by_class(self, eta: Array) -> Array:
-        """A score for each class, whose differences are those of eta."""
-        if self.event is not None:
-            return eta * (self._signs.T / 2)
-        return np.concatenate([np.zeros((len(eta), 1)), eta], 1) if self.reference else eta
-
-    @cached_property
-    def _signs(self) -> Array:
-        return np.array([[-1.0], [1.0]] if self.event else [[1.0], [-1.0]])
-
-
-class ConvexPredictor(Predictor, tag="convex", frozen=True):
+class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
     linear: LinearMap
-    response: Response
     shown: Array  # The layout's columns that are terms, in order.
     aliased: Array
     figures: Figures
@@ -66,17 +31,19 @@ class ConvexPredictor(Predictor, tag="convex", frozen=True):
     fields: dict[str, Array] = {}  # More to show for each term.
     extras: dict[str, Any] = {}  # More to show for the model.
 
-    def outputs(self, prepared: Prepared) -> Array:
-        return self.response.outputs(self._eta(prepared))
+    def eta(self, prepared: Prepared, response: Response) -> Array:
+        return self.linear.apply(prepared)
 
-    def scores(self, prepared: Prepared) -> Array:
-        return self.response.by_class(self._eta(prepared))
+    @property
+    def has_intervals(self) -> bool:
+        has_errors = self.spread is not None and self.figures.dispersion is not None
+        return has_errors and self.response.family not in (None, "binomial", "tweedie")
 
     def intervals(self, prepared: Prepared, kind: str, level: float) -> Array:
         family, link, dispersion = self.response.family, self.response.link, self.figures.dispersion
         if self.spread is None or family is None or dispersion is None:
             return super().intervals(prepared, kind, level)
-        eta, quantile = self._eta(prepared)[:, 0], self._quantile((1 + level) / 2)
+        eta, quantile = self.with_offset(prepared)[:, 0], self._quantile((1 + level) / 2)
 
         def variance(rows: slice) -> Array:
             roots = self._root.apply(prepared if rows.stop - rows.start == len(eta) else prepared.take(rows))
@@ -97,18 +64,8 @@ class ConvexPredictor(Predictor, tag="convex", frozen=True):
         assert self.spread is not None
         return LinearMap(self.linear.terms, self.spread)
 
-    def _eta(self, prepared: Prepared) -> Array:
-        eta = self.linear.apply(prepared)
-        if prepared.offset is not None:
-            eta += prepared.offset[:, None]
-        return eta
-
     def _quantile(self, share: float) -> float:
         return _quantile(share, self.figures.df_residual if self.figures.t_tests else None)
-
-    @property
-    def distribution(self) -> Distribution:
-        return Distribution(self.response.family or "gaussian", self.response.shape)
 
     def summary(self, preparation: Preparation, target: Target, page: slice) -> dict[str, Any]:
         estimates = self.linear.in_user_units()

@@ -19,10 +19,11 @@ from fitserve.estimators.convex.inference import (
     figures_of,
 )
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
-from fitserve.estimators.convex.predictor import ConvexPredictor, Response
+from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.convex.problem import Problem
 from fitserve.estimators.convex.separation import runaway_terms
 from fitserve.estimators.design.linear_map import LinearMap
+from fitserve.estimators.response import Response
 from fitserve.notices import Notice
 from fitserve.wording import counted, listed
 
@@ -67,8 +68,8 @@ def results_of(
     response, terms = _response(f.loss, data.target.positive), problem.structure.terms
     errors, spread = _uncertainty(engine, optimum, figures, binding) if estimable else (None, None)
     predictor = ConvexPredictor(
-        LinearMap.of(terms, data.preparation, _coefficients(optimum)),
         response,
+        LinearMap.of(terms, data.preparation, _coefficients(optimum)),
         problem.shown,
         aliased,
         figures,

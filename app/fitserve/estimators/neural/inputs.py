@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fitserve.cores import pieces
 from fitserve.data.arrays import Array
 from fitserve.data.ragged import Ragged
+from fitserve.estimators.neural.bagged import MAX_SPREADS
 from fitserve.preparation.prepared import Prepared
 
 _BATCHES_SORTED_TOGETHER = 50
@@ -53,8 +55,11 @@ class RaggedTensor:
 class Inputs:
     def __init__(self, prepared: Prepared, spreads: Array, device: torch.device) -> None:
         self.device, self.rows = device, prepared.rows
-        scaled = (prepared.numbers.T / spreads).clip(-1e6, 1e6)
-        self.numbers = torch.from_numpy(np.ascontiguousarray(scaled, np.float32)).to(device)
+        scaled = np.empty(prepared.numbers.T.shape, np.float32)
+        for rows in pieces(self.rows, spreads.nbytes):
+            scaled[rows] = (prepared.numbers[:, rows].T / spreads).clip(-MAX_SPREADS, MAX_SPREADS)
+        self.numbers = torch.from_numpy(scaled).to(device)
+        self.offset = prepared.offset
         self.codes = torch.from_numpy(np.ascontiguousarray(prepared.codes.T, np.int64)).to(device)
         self.sequences = [RaggedTensor(each, device) for each in prepared.sequences]
         self.images = [torch.from_numpy(each).to(device) for each in prepared.images]
@@ -99,3 +104,9 @@ class Inputs:
             part = slice(start, start + max(size, 1))
             yield BatchRows(rows[part], on_device[part])
             start = part.stop
+
+
+def spreads_of(prepared: Prepared) -> Array:
+    """Gives what standardises each centred number term."""
+    spreads = np.sqrt(np.einsum("ij,ij->i", prepared.numbers, prepared.numbers) / prepared.rows)
+    return np.where(spreads > 0, spreads, 1)

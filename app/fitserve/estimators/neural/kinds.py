@@ -11,6 +11,7 @@ from fitserve.data.target import Task
 from fitserve.data.types import ColumnType, TypeName
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Fitted, Training
+from fitserve.estimators.family_options import FamilyOptions
 from fitserve.estimators.neural.architectures import (
     Activation,
     Cell,
@@ -30,7 +31,7 @@ _RARE_TOKEN_COUNT = 20
 _ROWS_A_BATCH_ROW, _MIN_SEQ2SEQ_BATCH = 160, 16
 
 
-class Mlp(NeuralOptions):
+class Mlp(FamilyOptions, NeuralOptions):
     """A neural network for any mix of columns."""
 
     kind: Literal["mlp"] = "mlp"
@@ -48,7 +49,7 @@ class Mlp(NeuralOptions):
         return MlpArchitecture(self.hidden, self.activation, self.dropout, self.residual, self.members)
 
 
-class Cnn(NeuralOptions):
+class Cnn(FamilyOptions, NeuralOptions):
     """A convolutional network for image columns, beside any others."""
 
     kind: Literal["cnn"] = "cnn"
@@ -65,7 +66,7 @@ class Cnn(NeuralOptions):
         return CnnArchitecture(self.architecture, self.dropout, self.augment)
 
 
-class Rnn(NeuralOptions):
+class Rnn(FamilyOptions, NeuralOptions):
     """A recurrent network for text and sequence columns, beside any others."""
 
     kind: Literal["rnn"] = "rnn"

@@ -11,9 +11,11 @@ from fitserve.data.generated import Generated
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, TooLarge
 from fitserve.estimators.attribution import Attribution
+from fitserve.estimators.convex.families import Distribution
 from fitserve.estimators.neural.architectures import AnyArchitecture
 from fitserve.estimators.neural.shapes import Shapes
-from fitserve.estimators.predictor import Predictor
+from fitserve.estimators.predictor import GAUSSIAN, Predictor
+from fitserve.estimators.response import Response
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 
@@ -85,10 +87,18 @@ class NetworkPredictor(Predictor, frozen=True):
 class SupervisedPredictor(NetworkPredictor, tag="network", frozen=True):
     """Gives each row a class or a number."""
 
-    scale: tuple[float, float] | None  # A number target's mean and spread.
+    scale: tuple[float, float] | None  # The mean and the spread of a number target's eta.
+    response: Response | None = None  # For one output and any offset. With none, classes get a softmax.
+
+    @property
+    def distribution(self) -> Distribution:
+        return GAUSSIAN if self.response is None else self.response.distribution
 
     def answer(self, network: Any, inputs: "Inputs", rows: Array) -> Array:
-        return network.answer(inputs, rows, self.scale)
+        outputs = network.answer(inputs, rows, self.scale)
+        if self.response is None:
+            return outputs
+        return self.response.outputs((outputs if inputs.offset is None else outputs + inputs.offset[rows])[:, None])
 
     def attribution(self, preparation: Preparation, prepared: Prepared, contrast: Array) -> Attribution:
         from fitserve.estimators.neural.supervised import network_attribution

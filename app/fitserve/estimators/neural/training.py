@@ -17,7 +17,7 @@ from fitserve.data.held_out import HeldOut, out_of_fold, with_choices
 from fitserve.data.splits import Split
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import FitReport, Fitted, Training
-from fitserve.estimators.neural.inputs import Inputs
+from fitserve.estimators.neural.inputs import Inputs, spreads_of
 from fitserve.estimators.neural.loop import NetworkLoss, Recipe, Trainer, TrainingState
 from fitserve.estimators.neural.options import NeuralOptions
 from fitserve.estimators.neural.predictors import NetworkPredictor
@@ -59,8 +59,7 @@ class NetworkTraining:
 
     def fit(self) -> Fitted:
         data, run, rows, held = self.data, self.run, self.split.train, self.split.test
-        spreads = np.sqrt(np.einsum("ij,ij->i", data.prepared.numbers, data.prepared.numbers) / data.rows)
-        predictor = self.unfitted(np.where(spreads > 0, spreads, 1))
+        predictor = self.unfitted(spreads_of(data.prepared))
         predictor.require_small()
         # The clock starts here, since the first network of a process has just loaded seconds' worth of torch.
         started = time.monotonic() - data.seconds_spent

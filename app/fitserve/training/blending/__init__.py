@@ -1,0 +1,1 @@
+"""Fits auto and boosting: several members on the same folds, joined by their out-of-fold predictions."""

@@ -1,0 +1,112 @@
+"""Which members a blend tries, and how much effort each gets. Both follow from the table's size, never from a clock."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitserve.data.splits import Split, Splitter
+from fitserve.estimators.boosting.growing import TreeRecipe
+from fitserve.estimators.boosting.kind import Boosting
+from fitserve.estimators.neural.bagged_training import NetworkRecipe
+
+FOLDS = 5
+MIN_ROWS = 50  # With fewer, nothing could be shown to beat the linear model.
+LARGE_ROWS = 100_000  # From here, one member at a time has all the cores and the memory.
+MAX_TURNS = 4  # Of the portfolio, under a budget.
+_ENOUGH_HELD_OUT_ROWS, _LARGE_HELD_OUT_SHARE = 25_000, 0.1
+_MAX_TREE_CLASSES, _MAX_NETWORK_TERMS, _MAX_EXPANDED_TERMS = 20, 2000, 150
+
+# Shallow trees, deep ones, and smooth ones that mend the linear model's errors.
+_TREES = [
+    TreeRecipe(leaves=8, learning_rate=0.07, rounds=1500),
+    TreeRecipe(24, 0.08, 1000, column_share=0.6, node_share=0.4, row_share=0.8, leaf_rows=8, l2=5),
+    TreeRecipe(16, 0.08, 1000, column_share=0.8, leaf_rows=5, l2=3, random_cuts=True),
+]
+_NETWORKS = [
+    NetworkRecipe(0, 0),
+    NetworkRecipe(
+        0, 0, (128, 128), ramps=0, frequency=2, gate_speed=10, dropout=0.1, learning_rate=0.015, weight_decay=0.5
+    ),
+    NetworkRecipe(0, 0, (128, 128, 128), ramps=8, waves=2, frequency=4, dropout=0.15, learning_rate=0.006),
+]
+_USUAL_ROWS = 15_000  # The recipes are for tables of up to this size.
+# The cost of one tree, in cells of the table: a fixed part, and for each row the gradient beside the inputs.
+_TREE_CELLS, _GRADIENT_CELLS = 200_000, 30
+_FOREST_CELLS = 6e9  # What one forest of a usual table may cost, with its folds.
+_MIN_ROUNDS, _MAX_RATE, _UNTESTED_ROUNDS = 60, 0.3, 100
+_NETWORK_STEPS, _USUAL_WIDTH = 1200, 300
+_MIN_EPOCHS, _MAX_EPOCHS = 3, 50
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    inputs: int
+    outputs: int
+    folds: int
+
+
+def starts_from_linear(forest: int, has_text: bool, has_trend: bool) -> bool:
+    """Trees read no text and carry no trend on, so the linear model does both for them."""
+    return has_trend or forest == 2 or (has_text and forest == 0)
+
+
+def splits_for(splitter: Splitter) -> list[Split]:
+    """A large table holds out enough rows with fewer folds."""
+    if splitter.rows >= 2 * LARGE_ROWS and splitter.times is None:
+        return splitter.usable_folds(round(1 / _LARGE_HELD_OUT_SHARE))[:1]
+    return splitter.usable_folds(FOLDS)[: math.ceil(_ENOUGH_HELD_OUT_ROWS * FOLDS / splitter.rows)]
+
+
+def forests(size: Size, turn: int) -> list[TreeRecipe]:
+    """Later turns learn more slowly. Each round grows a tree for each class, so very many are left to the others."""
+    if not size.inputs or size.outputs > _MAX_TREE_CLASSES:
+        return []
+    recipes = _TREES[:2] if size.rows >= LARGE_ROWS else _TREES
+    slower = [
+        replace(each, learning_rate=each.learning_rate / (1 + turn), leaves=each.leaves + 8 * turn) for each in recipes
+    ]
+    return [_sized(each, size, 1 + turn) for each in slower]
+
+
+def forest_for(options: Boosting, size: Size) -> TreeRecipe:
+    """Gives the one forest of the kind boosting."""
+    leaves = int(np.clip(8 * (size.rows / 3000) ** 0.5, 8, 16))
+    recipe = _sized(replace(_TREES[0], leaves=leaves, learning_rate=0.05, depth=16), size, 2)
+    rate = options.learning_rate or recipe.learning_rate
+    rounds = min(round(recipe.rounds * max(recipe.learning_rate / rate, 1)), 20_000) if size.folds else _UNTESTED_ROUNDS
+    return replace(recipe, leaves=options.leaves or recipe.leaves, learning_rate=rate, rounds=options.trees or rounds)
+
+
+def network(size: Size, turn: int) -> NetworkRecipe | None:
+    if not 0 < size.inputs <= _MAX_NETWORK_TERMS:
+        return None
+    recipe = _NETWORKS[turn % len(_NETWORKS)]
+    if size.inputs > _MAX_EXPANDED_TERMS:
+        recipe = replace(recipe, ramps=0, waves=0)
+    batch = 512 if size.rows >= LARGE_ROWS else int(np.clip(size.rows // 10, 32, 256))
+    width = size.inputs * (1 + recipe.ramps + recipe.waves)
+    steps = _NETWORK_STEPS * (1 + turn / 2) * _growth(size) * min(_USUAL_WIDTH / width, 1) ** 0.5
+    epochs = int(np.clip(steps / math.ceil(size.rows / batch), _MIN_EPOCHS, _MAX_EPOCHS * (1 + turn / 2)))
+    return replace(recipe, epochs=epochs, batch_size=batch)
+
+
+def _sized(recipe: TreeRecipe, size: Size, effort: float) -> TreeRecipe:
+    """More rows bear larger trees. A table that can afford fewer rounds learns faster in each."""
+    fits = size.folds * (1 - 1 / FOLDS) + 1
+    cells = size.outputs * fits * (_TREE_CELLS + size.rows * (size.inputs + _GRADIENT_CELLS))
+    rounds = int(np.clip(effort * _FOREST_CELLS * _growth(size) / cells, _MIN_ROUNDS, effort * recipe.rounds))
+    rate = min(recipe.learning_rate * max(effort * recipe.rounds / 3 / rounds, 1) ** 0.7, _MAX_RATE)
+    leaf_rows = min(recipe.leaf_rows, max(size.rows // 20, 1))
+    return replace(
+        recipe,
+        rounds=rounds,
+        learning_rate=rate,
+        leaves=round(recipe.leaves * _growth(size) ** 0.7),
+        leaf_rows=leaf_rows,
+    )
+
+
+def _growth(size: Size) -> float:
+    return max(size.rows / _USUAL_ROWS, 1) ** 0.5
