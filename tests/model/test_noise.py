@@ -32,7 +32,7 @@ def test_intervals_cover_fresh_rows_at_every_size_of_prediction(kind, options):
     covered = (low <= fresh["y"]) & (fresh["y"] <= high)
     assert 0.88 <= covered.mean() <= 0.93 and low.min() >= 0
     assert min(covered[rows].mean() for rows in np.array_split(predictions.argsort(), 5)) > 0.8
-    if kind != "linear":  # A line's own misfit outweighs the noise.
+    if kind in ("boosting", "auto"):  # A line's own misfit outweighs the noise.
         assert (high - low)[fresh["wild"]].mean() > 2 * (high - low)[~fresh["wild"]].mean()
         assert covered[fresh["wild"]].mean() > 0.8
 

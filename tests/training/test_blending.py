@@ -150,7 +150,7 @@ class Kept(Checkpoints):
 def test_a_fit_that_is_run_again_keeps_the_forests_that_it_had(monkeypatch):
     def crash_after_the_trees(shown):
         stages.append(shown.get("member"))
-        if len(shelf) == 3:
+        if len(shelf) == 4:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(trials, "_WORTH_SAVING_SECONDS", 0)

@@ -12,6 +12,7 @@ class Version(TypedDict):
     name: str
     version: int
     created: str
+    members: list[dict[str, Any]] | None
     task: str
     target: str
     classes: list[Any] | None

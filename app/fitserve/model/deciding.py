@@ -74,7 +74,9 @@ def cheapest_threshold(costs: Costs, event: Array, probabilities: Array, weights
     false_positives, _, false_negatives = _counts(event, probabilities, weights, candidates)
     best = candidates[(costs.false_positive * false_positives + costs.false_negative * false_negatives).argmin()]
     savings = (costs.of_rows(event, probabilities >= bayes) - costs.of_rows(event, probabilities >= best)) * weights
-    return float(best) if savings.sum() > _STANDARD_ERRORS * np.linalg.norm(savings) else bayes
+    # Near Bayes's threshold, a row's saving has a variance of about the product of the two costs.
+    variance = np.square(weights[savings != 0]).sum() * costs.false_positive * costs.false_negative
+    return float(best) if savings.sum() > _STANDARD_ERRORS * np.sqrt(variance) else bayes
 
 
 def by_threshold(

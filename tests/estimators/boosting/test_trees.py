@@ -39,7 +39,7 @@ def test_the_arrays_answer_and_explain_as_lightgbm_does_without_torch():
 
 
 def test_the_process_that_fits_never_loads_lightgbm():
-    fit({"x": range(60), "y": np.arange(60) % 20 * 1.5}, "boosting", features=["x"])
+    fit({"x": np.arange(60), "y": np.arange(60) % 20 * 1.5}, "boosting", features=["x"])
     assert "lightgbm" not in sys.modules
 
 

@@ -4,11 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
+from fitserve.cores import in_threads
 from fitserve.data.arrays import Array
 from fitserve.estimators.bagging import Folds
 from fitserve.estimators.boosting.bins import MISSING_BIN, BinnedRows
@@ -19,6 +21,7 @@ _ROUNDS_A_LOOK = 10  # The held-out loss is taken this often.
 _PATIENCE = 3.0  # Growing stops when rounds worth this much learning rate bring too little,
 _LEAST_GAIN = 2e-4  # which is this share of the loss.
 _SEEDS = 2**31 - 1
+_MIN_ROWS_FOR_THREADS = 50_000
 _REFIT_ROUNDS = 1.1  # More rows can bear more trees.
 _MAX_STEP = 4.0  # On a log or logit scale, where Newton's step for a rare outcome can be huge.
 
@@ -36,6 +39,7 @@ class TreeRecipe:
     l2: float = 1.0
 
     random_cuts: bool = False
+    mends_linear: bool = False  # It is to start from the linear model.
     monotone: tuple[int, ...] = ()  # A sign for each input.
 
 
@@ -113,12 +117,16 @@ def grow(
     The folds grow in step and stop together, so that no fold's stop is fitted to its own rows alone. `look` raises if
     the trees are no longer wanted.
     """
-    began, parameters = time.monotonic(), _parameters(recipe, folds.likelihood, threads)
+    # LightGBM's threads meet at every split, which only a long table repays. Else the folds grow side by side.
+    is_long = len(folds.start) >= _MIN_ROWS_FOR_THREADS
+    began, parameters = time.monotonic(), _parameters(recipe, folds.likelihood, threads if is_long else 1)
     boosters = [
         _Booster(rows, folds, split.train, split.test, parameters | {"seed": (seed + index) % _SEEDS})
         for index, split in enumerate(folds.splits)
     ]
-    held, history, rounds = _grow_in_step(boosters, folds, recipe, began + seconds * (1 - _refit_share(folds)), look)
+    held, history, rounds = _grow_in_step(
+        boosters, folds, recipe, began + seconds * (1 - _refit_share(folds)), look, threads > 1 and not is_long
+    )
     rounds = min(round(rounds * _REFIT_ROUNDS), recipe.rounds)
     boosters.clear()
     whole = _Booster(rows, folds, np.arange(len(folds.start)), np.empty(0, int), parameters | {"seed": seed % _SEEDS})
@@ -131,7 +139,12 @@ def grow(
 
 
 def _grow_in_step(
-    boosters: list[_Booster], folds: Folds, recipe: TreeRecipe, deadline: float, look: Callable[[], None]
+    boosters: list[_Booster],
+    folds: Folds,
+    recipe: TreeRecipe,
+    deadline: float,
+    look: Callable[[], None],
+    side_by_side: bool,
 ) -> tuple[Array, list[float], int]:
     """Gives the held-out eta at the best round, the loss at each look, and that round."""
     likelihood, start = folds.likelihood.take(folds.held_rows), folds.held_start[folds.held_rows]
@@ -140,8 +153,7 @@ def _grow_in_step(
     while boosters and done < recipe.rounds:
         # The first look comes after one round, since a start may leave nothing to learn.
         step = min(_ROUNDS_A_LOOK if done else 1, recipe.rounds - done)
-        for each in boosters:
-            each.boost(step)
+        in_threads(methodcaller("boost", step), boosters, math.inf if side_by_side else 0)
         look()
         done += step
         held = np.concatenate([each.held() for each in boosters])

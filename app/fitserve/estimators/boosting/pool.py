@@ -1,6 +1,7 @@
 """The processes that grow trees. LightGBM and torch each bring an OpenMP runtime, and the two can crash on macOS."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -73,6 +74,8 @@ def _begin(job: Any) -> None:
     global _job
     _job = job
     follow_parent(_NICENESS)
+    # A thread that spins while it waits for another can hold a busy machine up a hundredfold.
+    os.environ |= {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
 
 
 def _load() -> None:

@@ -46,7 +46,9 @@ def walk_of(nodes: Nodes) -> Walk:
 
 def slots_of(binning: Binning, numbers: Array, codes: Array) -> Array:
     """Gives (rows, slots) from prepared rows."""
-    return _slots(np.require(numbers, None, "CW"), np.require(codes, np.int64, "CW"), *structs.astuple(binning))
+    return _slots(
+        np.require(numbers, None, ["C", "W"]), np.require(codes, np.int64, ["C", "W"]), *structs.astuple(binning)
+    )
 
 
 def compile_all() -> None:

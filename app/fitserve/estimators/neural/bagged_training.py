@@ -31,8 +31,6 @@ _MIN_PATIENCE = 3
 
 @dataclass(frozen=True)
 class NetworkRecipe:
-    epochs: int
-    batch_size: int
     hidden: tuple[int, ...] = (96, 96)
     ramps: int = 4  # For each number.
     waves: int = 3
@@ -41,6 +39,8 @@ class NetworkRecipe:
     dropout: float = 0.2
     learning_rate: float = 0.01
     weight_decay: float = 0.2
+    epochs: int = 50
+    batch_size: int = 256
 
 
 class _Members(nn.Module):

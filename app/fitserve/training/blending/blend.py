@@ -32,7 +32,7 @@ from fitserve.training.task import LearningTask
 _DEFAULT_KINDS = "linear", "boosting", "mlp"
 _SHARE_FOR_MEMBERS, _SHARE_FOR_CLASSICAL = 0.88, 0.4  # Of a budget. The rest is for the weights and the figures.
 _CELLS_A_BUDGET_SECOND, _MIN_SAMPLED_ROWS = 600_000, 5000
-_LEAST_TURN_SHARE = 0.6  # Another turn of the portfolio needs this much of the last one's time.
+_LEAST_TURN_SHARE = 0.4  # Another turn of the portfolio needs this much of the last one's time.
 
 
 def fit_blend(task: LearningTask, options: Estimator, run: Run) -> Fit:
@@ -105,19 +105,20 @@ class _Blending:
             raise InvalidRequest('There are too few rows to compare kinds on; add "linear" to kinds, or name one kind.')
         if not folds.splits or (task.rows < portfolio.MIN_ROWS and options.kinds is None):
             self._kinds = ["linear"]
-        for turn in range(portfolio.MAX_TURNS):
-            began, tried = time.monotonic(), len(self._trials.tried)
-            self._turn(turn)
-            has_time = math.isfinite(self._deadline) and self._left() > _LEAST_TURN_SHARE * (time.monotonic() - began)
-            if not has_time or tried == len(self._trials.tried):
+        for turn in portfolio.TURNS:
+            began = time.monotonic()
+            has_more_to_learn = self._turn(turn)
+            if math.isinf(self._deadline) and not (turn is portfolio.TURNS[0] and has_more_to_learn):
+                break
+            if self._left() <= _LEAST_TURN_SHARE * (time.monotonic() - began):
                 break
         on_linear = self._has_trend and self._on_linear is not None
         return joined_fit(
             task, options, self._trials.tried, folds, self._intercept, self._run, on_linear=on_linear, weighs=True
         )
 
-    def _turn(self, turn: int) -> None:
-        """Tries each forest and one network. Forests that need no linear model grow while it is fitted."""
+    def _turn(self, turn: portfolio.Turn) -> bool:
+        """Tries some forests and a network, and tells whether that network had more to learn."""
         trials, plain, is_large = self._trials, self._plain, self._task.rows >= portfolio.LARGE_ROWS
         width = len(self._features.numbers) + len(self._features.codes)
         network = portfolio.network(self._size(width, plain), turn) if "mlp" in self._kinds else None
@@ -126,10 +127,9 @@ class _Blending:
             if "boosting" in self._kinds
             else []
         )
-        wants_linear = [
-            portfolio.starts_from_linear(index, self._has_text, self._has_trend) for index in range(len(forests))
-        ]
-        waiting = sorted(zip(wants_linear, forests, strict=True), key=lambda pair: pair[0])
+        # Trees and networks read no text and carry no trend on, so the linear model does both for them.
+        needs_linear = self._has_text or self._has_trend
+        waiting = [(needs_linear or each.mends_linear, each) for each in forests]
 
         def start_next() -> None:
             from_linear, recipe = waiting.pop(0)
@@ -140,18 +140,20 @@ class _Blending:
                 recipe, folds, folds is not plain, self._left() / turns, 1 if is_large else len(forests) + 1
             )
 
-        while waiting and not waiting[0][0] and not is_large:
+        while waiting and not waiting[0][0] and not is_large:  # These grow while the linear model is fitted.
             start_next()
-        if not turn:
+        if turn is portfolio.TURNS[0]:
             self._classical(has_rivals=bool(forests or network))
         while waiting:
             start_next()
             if is_large:
                 trials.wait()
+        best_epoch = 0
         if network is not None and (self._left() or not trials.any_ready):
-            folds = ((self._has_text or self._has_trend) and self._on_linear) or plain
-            trials.network(network, folds, folds is not plain, self._left())
+            folds = (needs_linear and self._on_linear) or plain
+            best_epoch = trials.network(network, folds, folds is not plain, self._left()).iterations
         trials.wait()
+        return network is not None and portfolio.has_more_to_learn(self._task.rows, best_epoch, network.epochs)
 
     def _classical(self, has_rivals: bool) -> None:
         """These cannot stop early with a result. With no rival to fall back on, the linear model runs to its end."""

@@ -131,7 +131,10 @@ class Trials:
             take(Grown.from_arrays(saved))
         else:
             seed, threads = self._run.seed + 100 * len(self.tried), max(core_count() // alongside, 1)
-            future = POOL.grow(rows, folds, recipe, seed, threads, seconds, self._deadline)
+            # The first member is grown however late it is, if only by one tree, so that there is a model.
+            future = POOL.grow(
+                rows, folds, recipe, seed, threads, seconds, self._deadline if self.any_ready else math.inf
+            )
             self._growing[future] = finish
         return trial
 

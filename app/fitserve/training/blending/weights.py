@@ -13,6 +13,7 @@ from fitserve.data.arrays import Array
 from fitserve.estimators.likelihood import Likelihood
 
 _PRIOR_SPREAD = 0.3
+_LUCKY_LOG_LIKELIHOOD = 2.0
 _MAX_STEPS, _TOLERANCE = 30, 1e-4
 # A member earns its serving cost with this share of the weight, or by lowering the loss by this share.
 _WORTHY_WEIGHT, _WORTHY_GAIN = 0.08, 1e-3
@@ -83,5 +84,8 @@ class Stack:
         return eta
 
     def is_no_better(self, eta: Array, simple: Array) -> bool:
-        """Tells whether a simple model's weights do as well as this eta."""
-        return bool(self.loss(simple) <= (1 + _WORTHY_GAIN) * self.likelihood.losses(eta).sum())
+        """Tells whether a simple model's weights do as well as this eta, but for what luck could give."""
+        loss = float(self.likelihood.losses(eta).sum())
+        return self.loss(simple) - loss <= max(
+            _WORTHY_GAIN * loss, _LUCKY_LOG_LIKELIHOOD * self.likelihood.dispersion(eta)
+        )
