@@ -11,6 +11,9 @@ COPY app app
 RUN pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
+# LightGBM needs OpenMP.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --create-home fitserve && install --directory --owner 1000 /models /secrets
 COPY --from=build /opt/fitserve /opt/fitserve
 ENV PATH=/opt/fitserve/bin:$PATH FITSERVE_MODELS=/models FITSERVE_HOST=0.0.0.0

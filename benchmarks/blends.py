@@ -12,7 +12,7 @@ from catboost import CatBoostClassifier
 import tables
 from accuracy import AUTOGLUON, autogluon
 from formats import JSON, PARQUET, written
-from harness import Memory, best_of, clocked, free_port, listening, service
+from harness import best_of, clocked, free_port, joint_peak, listening, service
 from load import uvicorn
 from predicts import PREDICT, json_rows, under_load
 from results import Row
@@ -43,11 +43,11 @@ def readme_fit(name):
 def large_fit(name):
     with idle_service() as running:
         dataset, _ = running.upload(table := tables.curved(500_000, 27))
-        memory = Memory(running.process)
-        seconds, version = clocked(lambda: running.fit("large", dataset=dataset, target="y"))
-        yield Row(
-            name, notes=f"the table has {table.nbytes / 1e6:.0f} MB; {kinds(version)}", memory=(memory.rise(),)
-        ).timed("Stored", seconds)
+        with joint_peak(running.process) as peak:
+            seconds, version = clocked(lambda: running.fit("large", dataset=dataset, target="y"))
+        yield Row(name, notes=f"the table has {table.nbytes / 1e6:.0f} MB; {kinds(version)}", memory=tuple(peak)).timed(
+            "Stored", seconds
+        )
 
 
 def budgets(name):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -111,3 +112,22 @@ class Memory:
 
     def _family(self):
         return [self._process, *self._process.children(recursive=True)]
+
+
+@contextmanager
+def joint_peak(process):
+    """Samples how far the resident memory of a process and its children rises at one time. It yields a list of one."""
+    family, peak, done = [process, *process.children(recursive=True)], [0], threading.Event()
+    before = sum(each.memory_info().rss for each in family)
+
+    def watch():
+        while not done.wait(0.02):
+            now = sum(each.memory_info().rss for each in family)
+            peak[0] = max(peak[0], now - before)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        watcher.join()

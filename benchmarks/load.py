@@ -17,7 +17,17 @@ def wrk(url, body, folder, connections=16, seconds=3, key=""):
     """Requests a second, and the 99th percentile in milliseconds."""
     (folder / "body.json").write_bytes(body)
     (folder / "post.lua").write_text(SCRIPT % (key, folder / "body.json"))
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", "-s", folder / "post.lua", str(url)]
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{seconds}s",
+        "--latency",
+        "--timeout=30s",
+        "-s",
+        folder / "post.lua",
+        str(url),
+    ]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     slow, unit = re.search(r"99%\s+([\d.]+)(\w+)", report).groups()

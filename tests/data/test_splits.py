@@ -87,3 +87,8 @@ def test_pasted_rows_are_copies(columns):
 
 def test_a_few_copies_among_many_rows_are_found():
     assert groups_in(subset(measured(3000), [*range(3000), 5, 5, 9])) == 3000
+
+
+def test_the_copies_in_a_bootstrap_sample_stay_together():
+    drawn = np.sort(np.random.default_rng(0).integers(100, size=100))
+    assert not any(set(drawn[split.train]) & set(drawn[split.test]) for split in Splitter(100, 0).take(drawn).folds(5))

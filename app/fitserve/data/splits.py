@@ -49,6 +49,8 @@ class Splitter:
         classes, groups, times = (
             None if each is None else each[rows] for each in (self.classes, self.groups, self.times)
         )
+        if groups is None and (rows[1:] == rows[:-1]).any():  # A bootstrap sample makes copies of its own.
+            groups = rows
         return Splitter(len(rows), self.seed, classes, groups, times, self.column)
 
     def folds(self, count: int) -> list[Split]:

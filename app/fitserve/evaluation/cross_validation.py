@@ -7,7 +7,8 @@ import numpy as np
 from fitserve.data.splits import Split, Splitter
 from fitserve.estimators.base import Estimator
 from fitserve.estimators.run import Run
-from fitserve.training.refits import Refit, summarised
+from fitserve.model.metrics import summarised
+from fitserve.training.refits import Refit
 from fitserve.training.task import LearningTask
 
 _SHARES = (0.1, 0.2, 0.4, 0.7, 1.0)

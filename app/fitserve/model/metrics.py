@@ -82,6 +82,16 @@ def held_out_metrics(
     return metrics
 
 
+def summarised(folds: list[Metrics]) -> dict[str, dict[str, float | None]]:
+    """Gives each plain metric's mean and standard deviation, over the folds that define it."""
+    summary = {}
+    for name in (name for name, value in folds[0].items() if not isinstance(value, list | str)):
+        values = [fold[name] for fold in folds if fold[name] is not None]
+        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        summary[name] = {"mean": float(np.mean(values)) if values else None, "std": spread}
+    return summary
+
+
 def _for_numbers(y: Array, outputs: Array, weights: Array | None, distribution: Distribution) -> Metrics:
     centre = np.average(y, weights=weights)
 

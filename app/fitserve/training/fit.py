@@ -52,7 +52,6 @@ def fit_member(
         raise objection
     started, requirements = time.monotonic(), requirements or estimator.input_requirements()
     preparation, prepared = prepare(task, requirements, run.notices)
-    task.columns.rows.table.release()
     schema, seconds = task.columns.encoded(requirements).schema, time.monotonic() - started
     data = Training(
         schema,
@@ -78,7 +77,7 @@ def prepare(task: LearningTask, requirements: InputRequirements, notices: list[N
     spec, encoded, features = task.spec, task.columns.encoded(requirements), task.features(requirements)
     statistics = encoded.statistics if task.which is None else number_statistics(features, task.weights)
     with task.locating():
-        return Learner(
+        found = Learner(
             encoded.schema,
             features,
             statistics,
@@ -89,3 +88,5 @@ def prepare(task: LearningTask, requirements: InputRequirements, notices: list[N
             requirements,
             notices,
         ).learn()
+    task.columns.rows.table.release()
+    return found

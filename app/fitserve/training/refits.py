@@ -1,13 +1,10 @@
 """Fits any kind, on all the rows or on folds."""
 
-import numpy as np
-
 from fitserve.data.arrays import Array
 from fitserve.data.splits import Split
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.base import Estimator
 from fitserve.estimators.run import Run
-from fitserve.model.metrics import Metrics
 from fitserve.training.blending.blend import fit_blend
 from fitserve.training.fit import Fit, fit_member
 from fitserve.training.part_fit import PartFit
@@ -32,13 +29,3 @@ def required_folds(task: LearningTask, estimator: Estimator, count: int) -> list
         what = "distinct times" if task.spec.time else "groups" if task.spec.group else "distinct rows"
         raise InvalidRequest(f"There are too few {what} for {counted(count, 'fold')}; lower folds.")
     return splits
-
-
-def summarised(folds: list[Metrics]) -> dict[str, dict[str, float | None]]:
-    """Gives each plain metric's mean and standard deviation, over the folds that define it."""
-    summary = {}
-    for name in (name for name, value in folds[0].items() if not isinstance(value, list | str)):
-        values = [fold[name] for fold in folds if fold[name] is not None]
-        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        summary[name] = {"mean": float(np.mean(values)) if values else None, "std": spread}
-    return summary

@@ -21,8 +21,8 @@ from fitserve.errors import DomainError, InvalidRequest
 from fitserve.estimators.base import Estimator
 from fitserve.estimators.predictor import GAUSSIAN
 from fitserve.estimators.run import Run
-from fitserve.model.metrics import Metrics, badness, metrics_of, require_metric
-from fitserve.training.refits import Refit, required_folds, summarised
+from fitserve.model.metrics import Metrics, badness, metrics_of, require_metric, summarised
+from fitserve.training.refits import Refit, required_folds
 from fitserve.training.task import LearningTask
 
 FOLDS = 5

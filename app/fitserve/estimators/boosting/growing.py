@@ -20,7 +20,7 @@ from fitserve.estimators.likelihood import Likelihood
 _ROUNDS_A_LOOK = 10  # The held-out loss is taken this often.
 _PATIENCE = 3.0  # Growing stops when rounds worth this much learning rate bring too little,
 _LEAST_GAIN = 2e-4  # which is this share of the loss.
-_SEEDS = 2**31 - 1
+_SEEDS, _BINNING_ROWS = 2**31 - 1, 40_000
 _MIN_ROWS_FOR_THREADS = 50_000
 _REFIT_ROUNDS = 1.1  # More rows can bear more trees.
 _MAX_STEP = 4.0  # On a log or logit scale, where Newton's step for a rare outcome can be huge.
@@ -190,6 +190,7 @@ def _parameters(recipe: TreeRecipe, likelihood: Likelihood, threads: int) -> dic
         "max_delta_step": 0 if is_linear else _MAX_STEP,
         "monotone_constraints": list(recipe.monotone),
         "min_data_in_bin": 1,
+        "bin_construct_sample_cnt": _BINNING_ROWS,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,

@@ -14,7 +14,7 @@ from fitserve.cores import core_count
 from fitserve.estimators.bagging import Folds
 from fitserve.estimators.boosting.bins import BinnedRows
 from fitserve.estimators.boosting.growing import Grown, TreeRecipe, grow
-from fitserve.processes import follow_parent
+from fitserve.processes import follow_parent, return_free_memory
 
 _MAX_PROCESSES = 4  # No blend grows more forests at once.
 _NICENESS = 10  # As a fit's own thread has.
@@ -91,4 +91,7 @@ def _grow(job: int, end: float, seconds: float, *arguments: Any) -> tuple[Grown,
     _load()
     if (began := time.monotonic()) >= end:
         raise TimeoutError
-    return grow(*arguments, min(seconds, end - began), look), time.monotonic() - began  # type: ignore[call-arg]
+    try:
+        return grow(*arguments, min(seconds, end - began), look), time.monotonic() - began  # type: ignore[call-arg]
+    finally:
+        return_free_memory()

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -29,8 +30,10 @@ expit, logit = _for_both(special.expit, "sigmoid"), _for_both(special.logit, "lo
 log_expit = _for_both(special.log_expit, "nn.functional.logsigmoid")
 ndtr, ndtri = _for_both(special.ndtr, "special.ndtr"), _for_both(special.ndtri, "special.ndtri")
 log_ndtr = _for_both(special.log_ndtr, "special.log_ndtr")
-cos = _for_both(np.cos, "cos")
-silu = _for_both(lambda values: values / 2 * (1 + np.tanh(values / 2)), "nn.functional.silu")
+# These two are for networks, which were trained in single precision. numpy is several times quicker in it.
+cos = _for_both(partial(np.cos, dtype=np.float32), "cos")
+silu = _for_both(lambda values: values * (0.5 + 0.5 * np.tanh(0.5 * values.astype(np.float32))), "nn.functional.silu")
+
 xlogy, lgamma = _for_both(special.xlogy, "xlogy"), _for_both(special.gammaln, "lgamma")
 
 

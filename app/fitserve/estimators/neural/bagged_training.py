@@ -15,13 +15,12 @@ from fitserve.data.splits import PARTS
 from fitserve.estimators.bagging import Bag, Folds
 from fitserve.estimators.design.lanes import cores_for
 from fitserve.estimators.neural.bagged import BaggedNetwork, Layers
-from fitserve.estimators.neural.inputs import BatchRows, Inputs, spreads_of
+from fitserve.estimators.neural.inputs import BatchRows, Inputs
 from fitserve.estimators.neural.layers import dropout
 from fitserve.estimators.neural.loop import NetworkLoss, Recipe, Trainer
 from fitserve.estimators.neural.losses import half_deviances, without_units
 from fitserve.estimators.run import Run
 from fitserve.preparation.preparation import Preparation
-from fitserve.preparation.prepared import Prepared
 
 _EMBEDDING_WIDTH = 8
 _MIN_LEVEL_ROWS, _COMMON_LEVEL_ROWS = 5, 200
@@ -84,16 +83,15 @@ class _Members(nn.Module):
 
 
 def fit_bagged(
-    preparation: Preparation, prepared: Prepared, folds: Folds, recipe: NetworkRecipe, run: Run, seconds: float | None
+    preparation: Preparation, inputs: Inputs, folds: Folds, recipe: NetworkRecipe, run: Run, seconds: float | None
 ) -> Bag:
-    started, likelihood, spreads = time.monotonic(), folds.likelihood, spreads_of(prepared)
-    inputs = Inputs(prepared, spreads, run.device)
+    started, likelihood = time.monotonic(), folds.likelihood
     counts = [
         np.bincount(codes, minlength=len(each.levels) + 1)
-        for each, codes in zip(preparation.categories, prepared.codes, strict=True)
+        for each, codes in zip(preparation.categories, inputs.codes.cpu().numpy().T, strict=True)
     ]
     # If the folds' members have not between them learned from every row alike, one more does.
-    masks = [split.in_training for split in folds.splits] + [np.ones(prepared.rows, bool)] * folds.are_partial
+    masks = [split.in_training for split in folds.splits] + [np.ones(inputs.rows, bool)] * folds.are_partial
     unit = likelihood.unit(folds.start)
     torch.manual_seed(run.seed)
     network = _Members(recipe, inputs, counts, len(masks), likelihood.outputs).to(run.device)
@@ -106,7 +104,7 @@ def fit_bagged(
     with cores_for(0):
         loss = _loss(network, inputs, folds, masks, unit, run)
         trainer = Trainer(network, loss, inputs, schedule, replace(run, notices=[]))
-        state = trainer.train(np.arange(prepared.rows), watched, np.arange(len(watched)) % PARTS, started)
+        state = trainer.train(np.arange(inputs.rows), watched, np.arange(len(watched)) % PARTS, started)
         with torch.no_grad():
             held = [
                 network(inputs, rows)[member].cpu().numpy()
@@ -117,7 +115,7 @@ def fit_bagged(
             layers = network.layers().mapped(
                 lambda each: (each[served] if each.dim() == 3 else each).cpu().numpy().copy()
             )
-    predictor = BaggedNetwork(likelihood.response, spreads, layers, unit)
+    predictor = BaggedNetwork(likelihood.response, inputs.spreads, layers, unit)
     return Bag(predictor, np.concatenate(held, dtype=float) * unit, state.best_epoch, state.resumed)
 
 

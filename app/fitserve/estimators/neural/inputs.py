@@ -54,7 +54,7 @@ class RaggedTensor:
 
 class Inputs:
     def __init__(self, prepared: Prepared, spreads: Array, device: torch.device) -> None:
-        self.device, self.rows = device, prepared.rows
+        self.device, self.rows, self.spreads = device, prepared.rows, spreads
         scaled = np.empty(prepared.numbers.T.shape, np.float32)
         for rows in pieces(self.rows, spreads.nbytes):
             scaled[rows] = (prepared.numbers[:, rows].T / spreads).clip(-MAX_SPREADS, MAX_SPREADS)

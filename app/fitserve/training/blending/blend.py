@@ -11,7 +11,7 @@ from msgspec import structs
 
 from fitserve.data.arrays import Array
 from fitserve.data.tally import Tally
-from fitserve.errors import InvalidRequest
+from fitserve.errors import DomainError, InvalidRequest
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.bagging import Folds
 from fitserve.estimators.base import Estimator
@@ -22,7 +22,7 @@ from fitserve.estimators.likelihood import Likelihood
 from fitserve.estimators.run import Run
 from fitserve.notices import Notice
 from fitserve.training.blending import portfolio
-from fitserve.training.blending.joining import joined_fit
+from fitserve.training.blending.joining import Joining
 from fitserve.training.blending.portfolio import Size
 from fitserve.training.blending.trials import Trial, Trials
 from fitserve.training.candidates import CLASSICAL, linear_for
@@ -36,7 +36,7 @@ _LEAST_TURN_SHARE = 0.4  # Another turn of the portfolio needs this much of the 
 
 
 def fit_blend(task: LearningTask, options: Estimator, run: Run) -> Fit:
-    assert isinstance(options, DefaultFamily)
+    assert isinstance(options, Auto | Boosting)
     if objection := options.objection(task.demands(options)):
         raise objection
     budget = options.budget_seconds if isinstance(options, Auto) else None
@@ -45,7 +45,7 @@ def fit_blend(task: LearningTask, options: Estimator, run: Run) -> Fit:
     rows = None if budget is None else _affordable_rows(task, budget, run)
     blending = _Blending(task if rows is None else task.take(rows), options, run, deadline)
     with POOL.job(), task.locating():
-        fit = blending.boosting(options) if isinstance(options, Boosting) else blending.auto(options)  # type: ignore[arg-type]
+        fit = blending.boosting(options) if isinstance(options, Boosting) else blending.auto(options)
     if rows is not None and fit.held_out is not None:
         fit = replace(fit, held_out=replace(fit.held_out, rows=rows[fit.held_out.rows]))
     unused = 0 if rows is None else task.rows - len(rows)
@@ -88,16 +88,7 @@ class _Blending:
             options = options.model_copy(update=resolved)
         if not self._task.target.classes:
             options = options.model_copy(update={"family": folds.likelihood.response.family})
-        return joined_fit(
-            self._task,
-            options,
-            self._trials.tried,
-            folds,
-            self._intercept,
-            self._run,
-            on_linear=linear is not None,
-            weighs=False,
-        )
+        return Joining(self._task, self._trials.tried, folds, self._intercept, self._run).summed(options)
 
     def auto(self, options: Auto) -> Fit:
         self._kinds, task, folds = options.kinds or _DEFAULT_KINDS, self._task, self._plain
@@ -112,10 +103,8 @@ class _Blending:
                 break
             if self._left() <= _LEAST_TURN_SHARE * (time.monotonic() - began):
                 break
-        on_linear = self._has_trend and self._on_linear is not None
-        return joined_fit(
-            task, options, self._trials.tried, folds, self._intercept, self._run, on_linear=on_linear, weighs=True
-        )
+        joining = Joining(task, self._trials.tried, folds, self._intercept, self._run)
+        return joining.weighed(options, on_linear=self._has_trend and self._on_linear is not None)
 
     def _turn(self, turn: portfolio.Turn) -> bool:
         """Tries some forests and a network, and tells whether that network had more to learn."""
@@ -161,6 +150,8 @@ class _Blending:
             linear, started = self._linear(
                 self._left() * _SHARE_FOR_CLASSICAL if has_rivals else math.inf, is_start=has_rivals
             )
+            if self._task.spec.interactions and isinstance(linear.error, DomainError):
+                raise linear.error  # No other member would honour them.
             self._on_linear = started if linear.eta is not None and started is not self._plain else None
         for kind, estimator in CLASSICAL.items():
             if kind in self._kinds:

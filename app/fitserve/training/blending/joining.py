@@ -1,5 +1,6 @@
 """Makes one model of the members that were tried."""
 
+import math
 from dataclasses import replace
 from typing import Any, cast
 
@@ -12,69 +13,113 @@ from fitserve.errors import InvalidRequest
 from fitserve.estimators.bagging import Folds
 from fitserve.estimators.base import Estimator, FitReport
 from fitserve.estimators.boosting.forest import Forest
-from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.run import Run
 from fitserve.model.members import Blend, Member
-from fitserve.model.metrics import badness, default_loss, metrics_of
+from fitserve.model.metrics import badness, default_loss, metrics_of, summarised
 from fitserve.notices import Notice
 from fitserve.training.blending.trials import Trial, reason_of
 from fitserve.training.blending.weights import Stack
 from fitserve.training.fit import Fit
 from fitserve.training.task import LearningTask
 
+_SHARED_STOP = "The folds shared one choice of the number of trees."
+_WEIGHTS_APART = "The blend's weights for each part of them were chosen without that part."
 _MAX_STACKED_CELLS = 1_000_000  # Of the held-out rows and their classes, for fitting the weights.
 
 
-def joined_fit(
-    task: LearningTask,
-    options: Estimator,
-    tried: list[Trial],
-    folds: Folds,
-    intercept: Array,
-    run: Run,
-    *,
-    on_linear: bool,
-    weighs: bool,
-) -> Fit:
-    """With `on_linear`, the linear model is the start of all the others, and keeps a weight of 1."""
-    ready = _ready(tried, run)
-    # A member that found nothing to add to the linear model would only repeat it.
-    ready = [
-        each
-        for each in ready
-        if not (weighs and each.from_linear and each.iterations <= 1 and each.options["kind"] == "boosting")
-    ]
-    linear = next((each for each in ready if each.member and isinstance(each.member.predictor, ConvexPredictor)), None)
-    floor = 0.0 if not task.target.classes and task.y.min() >= 0 else None
-    blend, weights, held = Blend(folds.likelihood.response, intercept, floor), np.ones(len(ready)), None
-    if folds.splits:
-        weights, held = _weighed(task, ready, linear, folds, blend, on_linear, weighs)
-    board = (
-        _leaderboard(task, tried, dict(zip(map(id, ready), weights.tolist(), strict=True)), folds, blend)
-        if weighs
-        else None
-    )
-    if linear is not None:  # It also carries each member that started from it.
-        carried = sum(weight for each, weight in zip(ready, weights, strict=True) if each.from_linear)
-        weights[ready.index(linear)] = 1 if on_linear else weights[ready.index(linear)] + carried
-    kept = [(each, float(weight)) for each, weight in zip(ready, weights, strict=True) if weight > 0] or [
-        (ready[0], 0.0)
-    ]
-    run.notices.extend(notice for each, _ in kept for notice in each.notices)
-    columns = {name for each in ready if each.member for name in each.member.preparation.columns}
+class Joining:
+    def __init__(self, task: LearningTask, tried: list[Trial], folds: Folds, intercept: Array, run: Run) -> None:
+        self._task, self._tried, self._folds, self._run, self._ready = task, tried, folds, run, _ready(tried, run)
+        self._linear = next((each for each in self._ready if each.is_linear), None)
+        floor = 0.0 if not task.target.classes and task.y.min() >= 0 else None
+        self._blend = Blend(folds.likelihood.response, intercept, floor)
 
-    # A kind that could stand alone has an intercept of its own.
-    blend = structs.replace(blend, intercept=intercept * (1 - sum(weight for each, weight in kept if each.fit)))
-    members = _merged([structs.replace(each.member, weight=weight) for each, weight in kept if each.member])
-    if weighs and kept == [(linear, 1.0)] and linear is not None and linear.fit is not None:
-        alone = linear.fit
-        return Fit(members, None if floor is None else blend, alone.estimator, alone.report, held, None, board)
-    report = FitReport(
-        solver="blend" if weighs else "lightgbm",
-        iterations=max(each.iterations for each, _ in kept),
-        resumed=any(each.resumed for each in ready),
-    )
-    return Fit(members, blend, options, report, held, None, board, columns)
+    def summed(self, options: Estimator) -> Fit:
+        """Adds the trees to any linear model that they started from."""
+        last = self._ready[-1]
+        held = None if last.eta is None or not self._folds.splits else self._held_out(last.eta, _SHARED_STOP)
+        return self._fit(dict.fromkeys(self._ready, 1.0), options, "lightgbm", held)
+
+    def weighed(self, options: Estimator, on_linear: bool) -> Fit:
+        """With `on_linear`, the linear model is the start of all the others, and keeps a weight of 1."""
+        linear = self._linear
+        rivals = [each for each in self._ready if not each.repeats_linear]
+        found = None if rivals == [linear] else self._weights(rivals, linear if on_linear else None)
+        if found is None:
+            return self._linear_alone()
+        weights, eta = found
+        board, held = self._leaderboard(weights), replace(self._held_out(eta, _WEIGHTS_APART), mixed=True)
+        if linear is not None:  # It also carries each member that started from it.
+            carried = sum(weight for each, weight in weights.items() if each.from_linear)
+            weights[linear] = 1 if on_linear else weights[linear] + carried
+        return replace(self._fit(weights, options, "blend", held), leaderboard=board)
+
+    def _weights(self, rivals: list[Trial], base: Trial | None) -> tuple[dict[Trial, float], Array] | None:
+        """Also gives the blend's held-out eta. It is None if the linear model does as well by itself."""
+        folds, free = self._folds, [each for each in rivals if each is not base]
+        start = folds.held_start[folds.held_rows] if base is None else cast(Array, base.eta)
+        stack = Stack(folds.likelihood.take(folds.held_rows), start, np.array([each.eta for each in free]) - start)
+        with np.errstate(all="ignore"):
+            weights = stack.take(np.arange(0, len(start), math.ceil(start.size / _MAX_STACKED_CELLS))).pruned_weights()
+            eta = stack.eta_without_each_part(weights, self._held_out(start, "").parts)
+            if self._linear and stack.is_no_better(eta, np.array([each.is_linear for each in free], float)):
+                return None
+        return dict(zip(free, weights.tolist(), strict=True)), eta
+
+    def _linear_alone(self) -> Fit:
+        linear, blend = self._linear, self._blend
+        assert linear is not None and linear.fit is not None
+        held = linear.fit.held_out and replace(linear.fit.held_out, outputs=blend.floored(linear.fit.held_out.outputs))
+        fit = self._fit({linear: 1.0}, linear.fit.estimator, "", held)
+        board = self._leaderboard({linear: 1.0})
+        return replace(
+            fit, blend=None if blend.floor is None else fit.blend, report=linear.fit.report, leaderboard=board
+        )
+
+    def _fit(self, weights: dict[Trial, float], options: Estimator, solver: str, held: HeldOut | None) -> Fit:
+        kept = {each: weight for each, weight in weights.items() if weight > 0} or {self._ready[0]: 0.0}
+        self._run.notices.extend(notice for each in kept for notice in each.notices)
+        # A kind that could stand alone has an intercept of its own.
+        intercept = self._blend.intercept * (1 - sum(weight for each, weight in kept.items() if each.fit))
+        members = _merged([structs.replace(each.member, weight=weight) for each, weight in kept.items() if each.member])
+        iterations, resumed = max(each.iterations for each in kept), any(each.resumed for each in self._ready)
+        columns = {name for each in self._ready if each.member for name in each.member.preparation.columns}
+        report = FitReport(solver=solver, iterations=iterations, resumed=resumed)
+        return Fit(
+            members, structs.replace(self._blend, intercept=intercept), options, report, held, None, None, columns
+        )
+
+    def _held_out(self, eta: Array, choice: str) -> HeldOut:
+        found = out_of_fold(self._task.splitter, self._folds.splits, lambda _, split: split.test)
+        return replace(found, outputs=self._blend.outputs(eta), choice=choice)
+
+    def _leaderboard(self, weights: dict[Trial, float]) -> list[dict[str, Any]]:
+        task, splits, distribution = self._task, self._folds.splits, self._blend.response.distribution
+        metric, parts = (
+            default_loss(task.target, distribution.family != "gaussian"),
+            [task.take(each.test) for each in splits],
+        )
+
+        def row(trial: Trial) -> dict[str, Any]:
+            etas = (
+                []
+                if trial.eta is None
+                else np.split(trial.eta, np.cumsum([part.rows for part in parts[:-1]], dtype=int))
+            )
+            folds = [
+                metrics_of(task.target, distribution, part.y, self._blend.outputs(eta), part.weights)
+                for part, eta in zip(parts, etas, strict=False)
+            ]
+            return {
+                "estimator": trial.options | ({"start": "linear"} if trial.from_linear else {}),
+                "metric": metric,
+                **(summarised(folds)[metric] if folds else {"mean": None, "std": None}),
+                "folds": len(folds),
+                "seconds": trial.seconds,
+                "weight": weights.get(trial, 0.0),
+            } | ({"error": reason_of(trial.error)} if trial.error else {})
+
+        return sorted(map(row, self._tried), key=lambda found: badness(metric, found["mean"]))
 
 
 def _ready(tried: list[Trial], run: Run) -> list[Trial]:
@@ -89,44 +134,6 @@ def _ready(tried: list[Trial], run: Run) -> list[Trial]:
     return ready
 
 
-def _weighed(
-    task: LearningTask,
-    ready: list[Trial],
-    linear: Trial | None,
-    folds: Folds,
-    blend: Blend,
-    on_linear: bool,
-    weighs: bool,
-) -> tuple[Array, HeldOut]:
-    """Gives each trial's weight, and the blend's outputs for the held-out rows."""
-    rows, free = folds.held_rows, np.array([not (on_linear and each is linear) for each in ready])
-    start = linear.eta if on_linear and linear is not None else folds.held_start[rows]
-    assert start is not None
-    found = out_of_fold(task.splitter, folds.splits, lambda _, split: split.test)
-    stack = Stack(folds.likelihood.take(rows), start, np.array([each.eta - start for each in ready])[free])
-    weights, eta, choice = (
-        np.ones(len(ready)),
-        stack.eta(np.ones(np.count_nonzero(free))),
-        "The folds shared one choice of the number of trees.",
-    )
-    if weighs and ready != [linear]:
-        with np.errstate(all="ignore"):
-            some = (
-                stack
-                if start.size <= _MAX_STACKED_CELLS
-                else stack.take(np.arange(0, len(rows), -(-start.size // _MAX_STACKED_CELLS)))
-            )
-            weights[free] = some.pruned_weights()
-            eta = stack.eta_without_each_part(weights[free], found.parts)
-            choice = "The blend's weights for each part of them were chosen without that part."
-            alone = np.array([each is linear for each in ready], float)
-            if linear is not None and stack.is_no_better(eta, alone[free]):
-                weights, eta = alone, stack.eta(alone[free])
-    if linear is not None and linear.fit and linear.fit.held_out and weights.sum() == weights[ready.index(linear)] == 1:
-        return weights, replace(linear.fit.held_out, outputs=blend.floored(linear.fit.held_out.outputs))
-    return weights, replace(found, outputs=blend.outputs(eta), choice=choice, mixed=weighs)
-
-
 def _merged(members: list[Member]) -> list[Member]:
     """Makes one member of all the forests, and puts the heaviest first."""
     forests = [each for each in members if isinstance(each.predictor, Forest)]
@@ -139,29 +146,3 @@ def _merged(members: list[Member]) -> list[Member]:
             merged = structs.replace(merged, weight=weight, predictor=predictor)
         members.insert(0, merged)
     return sorted(members, key=lambda member: -member.weight)
-
-
-def _leaderboard(
-    task: LearningTask, tried: list[Trial], weights: dict[int, float], folds: Folds, blend: Blend
-) -> list[dict[str, Any]]:
-    distribution = blend.response.distribution
-    metric = default_loss(task.target, distribution.family != "gaussian")
-    ends = np.cumsum([len(split.test) for split in folds.splits])[:-1]
-
-    def row(trial: Trial) -> dict[str, Any]:
-        losses = []
-        for split, eta in zip(folds.splits, np.split(trial.eta, ends), strict=False) if trial.eta is not None else ():
-            part = task.take(split.test)
-            losses.append(metrics_of(task.target, distribution, part.y, blend.outputs(eta), part.weights)[metric])
-        losses = [loss for loss in losses if loss is not None]
-        options = trial.options | ({"start": "linear"} if trial.from_linear else {})
-        figures = {
-            "mean": float(np.mean(losses)) if losses else None,
-            "std": float(np.std(losses, ddof=1)) if len(losses) > 1 else None,
-        }
-        found = {"estimator": options, "metric": metric, **figures, "folds": len(losses), "seconds": trial.seconds}
-        return (
-            found | {"weight": weights.get(id(trial), 0.0)} | ({"error": reason_of(trial.error)} if trial.error else {})
-        )
-
-    return sorted(map(row, tried), key=lambda found: badness(metric, found["mean"]))

@@ -20,12 +20,15 @@ from fitserve.estimators.boosting.bins import BinnedRows, Binning, learn_bins
 from fitserve.estimators.boosting.forest import Forest
 from fitserve.estimators.boosting.growing import Grown, TreeRecipe
 from fitserve.estimators.boosting.pool import POOL
+from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.neural.bagged_training import NetworkRecipe, fit_bagged
+from fitserve.estimators.neural.inputs import Inputs, spreads_of
 from fitserve.estimators.run import Run
 from fitserve.model.members import Member
 from fitserve.notices import Notice
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.requirements import InputRequirements
+from fitserve.processes import return_free_memory
 from fitserve.training.fit import Fit, fit_member, prepare
 from fitserve.training.part_fit import PartFit
 from fitserve.training.task import LearningTask
@@ -50,6 +53,15 @@ class Trial:
     resumed: bool = False
     seconds: float = 0.0
     error: Exception | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.member is not None and isinstance(self.member.predictor, ConvexPredictor)
+
+    @property
+    def repeats_linear(self) -> bool:
+        """These are trees that found nothing to add to the linear model."""
+        return self.from_linear and self.options.get("trees") == 1
 
 
 class Trials:
@@ -90,8 +102,10 @@ class Trials:
         def work(trial: Trial, run: Run) -> None:
             began = time.monotonic()
             preparation, prepared = prepare(self._task, _FOR_NETWORKS, run.notices)
+            inputs = Inputs(prepared, spreads_of(prepared), run.device)
+            del prepared
             left = None if math.isinf(seconds) else seconds - (time.monotonic() - began)
-            bag = fit_bagged(preparation, prepared, folds, recipe, run, left)
+            bag = fit_bagged(preparation, inputs, folds, recipe, run, left)
             trial.member, trial.eta = (
                 Member("mlp", 1, preparation, bag.predictor),
                 folds.held_start[folds.held_rows] + bag.held,
@@ -107,6 +121,7 @@ class Trials:
         """`alongside` is how many members share the cores. The trial is filled in by `wait`."""
         options = {"kind": "boosting", "leaves": recipe.leaves, "learning_rate": round(recipe.learning_rate, 4)}
         self.tried.append(trial := Trial(options, from_linear=from_linear))
+        return_free_memory()
         checkpoint, (preparation, binning, rows) = self._run.checkpoints.of(str(len(self.tried))), self.binned(folds)
 
         def take(grown: Grown) -> None:
