@@ -58,8 +58,8 @@ def explain_rows(model: Model, table: Table, options: ExplainOptions, notices: l
     baseline = found.baseline
     if model.blend is not None and model.blend.floor is not None and model.blend.response.link == "identity":
         baseline, columns = _floored(baseline, columns, model.blend.floor)
-    preparations = [member.preparation for member in model.members[::-1]]
-    encoders = {each.name: each for own in preparations for each in (*own.texts, *own.sequences)}
+    preparation = (model.text_reader or model.lead).preparation
+    encoders = {each.name: each for each in (*preparation.texts, *preparation.sequences)}
     words = {name: _by_word(encoders[name], table, parts) for name, parts in found.terms.items()}
     return [
         Explanation(

@@ -16,6 +16,7 @@ from fitserve.data.table import Table
 from fitserve.data.tally import Tally
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue
+from fitserve.estimators.boosting.forest import Forest
 from fitserve.estimators.convex.families import Distribution
 from fitserve.model.checking import InputCheck
 from fitserve.model.deciding import Costs, Cutoff, Threshold, by_threshold
@@ -95,12 +96,14 @@ class Model(Struct, dict=True, frozen=True):
 
     def prepared(self, features: Features, tally: Tally) -> list[Prepared]:
         """Gives the rows as each member wants them. Members that read text would each find the same rows wanting."""
-        heard = self._text_reader
+        heard = self.text_reader
         return [each.preparation.apply(features, tally if each is heard else Tally()) for each in self.members]
 
     @cached_property
-    def _text_reader(self) -> Member:
-        return max(self.members, key=lambda member: len(member.preparation.texts))
+    def text_reader(self) -> Member | None:
+        """The member that knows a text's whole vocabulary. Trees know a few keywords alone."""
+        readers = (each for each in self.members if each.preparation.texts or each.preparation.sequences)
+        return next((each for each in readers if not isinstance(each.predictor, Forest)), None)
 
     def outputs(self, prepared: Sequence[Prepared]) -> Array:
         """Gives (rows,) numbers, or (rows, classes) probabilities."""

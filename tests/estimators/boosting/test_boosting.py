@@ -52,6 +52,18 @@ def test_text_counts_beside_a_bend_and_its_words_explain(rng):
     assert found.words["text"]
 
 
+def test_a_keyword_can_count_differently_by_context_and_noise_gives_none(rng):
+    words = np.array([f"w{index}" for index in range(60)])
+    urgent, x = rng.random(1500) < 0.4, rng.uniform(0, 2, 1500)
+    texts = [" ".join([*rng.choice(words, 6), *["urgent"] * int(each)]) for each in urgent]
+    model = fit({"text": texts, "x": x, "y": urgent * (x > 1) * 4 + rng.normal(0, 0.1, 1500)}, "boosting")
+    rows = {"text": ["w1 w2 urgent", "w1 w2 urgent", "w1 w2"], "x": [0.5, 1.5, 1.5]}
+    assert_allclose(model.predict(rows, notices := []), [0, 4, 0], atol=0.4)
+    assert not notices
+    on_noise = fit({"text": texts, "x": x, "y": rng.normal(size=1500)}, "boosting").model
+    assert [len(each.preparation.texts) for each in on_noise.members] == [0, 1]
+
+
 @pytest.mark.parametrize("kind", ["boosting", "mlp"])
 @pytest.mark.parametrize("family", [None, "gamma", "tweedie", "negative_binomial", "inverse_gaussian"])
 def test_a_family_fits_a_rate_by_its_own_deviance(rng, kind, family):

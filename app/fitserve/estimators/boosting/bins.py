@@ -1,12 +1,13 @@
 """What the trees split on: each number, and each figure of a category's level, as one of at most 254 bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import Struct
 
 from fitserve.cores import in_threads
 from fitserve.data.arrays import Array
+from fitserve.estimators.boosting.keywords import numbers_for_trees
 from fitserve.estimators.boosting.level_figures import LevelFigures
 from fitserve.estimators.likelihood import Likelihood
 from fitserve.preparation.preparation import Preparation
@@ -18,7 +19,7 @@ _SAMPLE_ROWS = 100_000
 
 
 class Binning(Struct, frozen=True):
-    """The trees' inputs are the number terms, then the figures."""
+    """The trees' inputs are the number terms, the keywords, then the figures of levels."""
 
     edges: Array  # Of every number term, joined. A value's bin is how many of its term's edges lie below it.
     edge_starts: Array
@@ -29,6 +30,7 @@ class Binning(Struct, frozen=True):
     def owners(self, preparation: Preparation) -> list[str]:
         """Names the column behind each input."""
         numbers = [column for step in preparation.steps for column in step.columns]
+        numbers += [each.name for each in preparation.texts for _ in range(each.width)]
         return numbers + [preparation.categories[source].name for source in self.level_sources.tolist()]
 
 
@@ -58,7 +60,7 @@ class BinnedRows:
 
 
 def learn_bins(preparation: Preparation, prepared: Prepared, likelihood: Likelihood) -> tuple[Binning, BinnedRows]:
-    step = -(-prepared.rows // _SAMPLE_ROWS)
+    step, prepared = -(-prepared.rows // _SAMPLE_ROWS), replace(prepared, numbers=numbers_for_trees(prepared))
     edges = in_threads(lambda values: _edges(values[::step]), list(prepared.numbers), prepared.numbers.size)
     numbers = np.empty(prepared.numbers.shape, np.uint8)
     in_threads(

@@ -10,6 +10,7 @@ from fitserve.data.arrays import Array
 from fitserve.data.target import Target
 from fitserve.estimators.attribution import Attribution
 from fitserve.estimators.boosting.bins import Binning
+from fitserve.estimators.boosting.keywords import numbers_for_trees
 from fitserve.estimators.boosting.nodes import Nodes, joined
 from fitserve.estimators.predictor import LinkedPredictor
 from fitserve.estimators.response import Response
@@ -37,7 +38,7 @@ class Forest(LinkedPredictor, tag="forest", frozen=True):
     def eta(self, prepared: Prepared, response: Response) -> Array:
         walking, walk = self._walk
         eta = np.zeros((prepared.rows, self.outputs_count))
-        walking.add_trees(eta, walking.slots_of(self.binning, prepared.numbers, prepared.codes), *walk)
+        walking.add_trees(eta, walking.slots_of(self.binning, numbers_for_trees(prepared), prepared.codes), *walk)
         return eta
 
     @cached_property
@@ -53,7 +54,7 @@ class Forest(LinkedPredictor, tag="forest", frozen=True):
         names = preparation.columns
         index = {name: at for at, name in enumerate(names)}
         players = np.array([index[name] for name in self.binning.owners(preparation)], np.int64)
-        slots = self._walk[0].slots_of(self.binning, prepared.numbers, prepared.codes)
+        slots = self._walk[0].slots_of(self.binning, numbers_for_trees(prepared), prepared.codes)
         by_output = contrast @ self.response.by_class(np.eye(self.outputs_count)).T
         baseline, parts = shapley_values(self.nodes, slots, players, len(names), by_output)
         return Attribution(baseline, dict(zip(names, parts.T, strict=True)), {}, by_output[:, 0])

@@ -116,9 +116,9 @@ class _Blending:
             if "boosting" in self._kinds
             else []
         )
-        # Trees and networks read no text and carry no trend on, so the linear model does both for them.
+        # Trees know few words and networks none, and neither carries a trend on. The linear model does both for them.
         needs_linear = self._has_text or self._has_trend
-        waiting = [(needs_linear or each.mends_linear, each) for each in forests]
+        waiting = [(self._has_trend or each.mends_linear, each) for each in forests]
 
         def start_next() -> None:
             from_linear, recipe = waiting.pop(0)

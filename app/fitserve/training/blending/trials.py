@@ -13,12 +13,14 @@ import numpy as np
 
 from fitserve.cores import core_count
 from fitserve.data.arrays import Array
+from fitserve.data.types import ColumnType
 from fitserve.errors import DomainError, InvalidRequest
 from fitserve.estimators.bagging import Folds
 from fitserve.estimators.base import Estimator
 from fitserve.estimators.boosting.bins import BinnedRows, Binning, learn_bins
 from fitserve.estimators.boosting.forest import Forest
 from fitserve.estimators.boosting.growing import Grown, TreeRecipe
+from fitserve.estimators.boosting.keywords import with_keywords
 from fitserve.estimators.boosting.pool import POOL
 from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.neural.bagged_training import NetworkRecipe, fit_bagged
@@ -35,7 +37,9 @@ from fitserve.training.task import LearningTask
 
 log = logging.getLogger(__name__)
 
-_FOR_TREES = InputRequirements(for_trees=True, reads_text=False, centred=False)
+_FOR_TREES = InputRequirements(
+    ColumnType(type="text", ngrams=2, char_ngrams=False, weighting="binary"), for_trees=True, centred=False
+)
 _FOR_NETWORKS = InputRequirements(reads_text=False)
 _LOOK_SECONDS = 0.1
 _WORTH_SAVING_SECONDS = 3.0
@@ -165,7 +169,7 @@ class Trials:
     def binned(self, folds: Folds) -> tuple[Preparation, Binning, BinnedRows]:
         """Every forest splits on the same bins, so they can be served as one."""
         if self._binned is None:
-            preparation, prepared = prepare(self._task, _FOR_TREES, self._run.notices)
+            preparation, prepared = with_keywords(*prepare(self._task, _FOR_TREES, self._run.notices), folds.likelihood)
             self._binned = preparation, *learn_bins(preparation, prepared, folds.likelihood)
         return self._binned
 
