@@ -83,8 +83,10 @@ class Fit:
         return notices
 
 
-def fit(data, kind="auto", on="cpu", **fields):
-    """Whatever is no field of the fit is an option of the estimator."""
+def fit(data, kind=None, on="cpu", **fields):
+    """Whatever is no field of the fit is an option of the estimator. With no kind, auto is spared its slow members."""
+    if kind is None:
+        kind, fields = "auto", {"kinds": ["linear"]} | fields
     options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
     spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
     return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed)))

@@ -2,13 +2,14 @@
 
 import os
 import signal
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fitting
 from fitserve.estimators.boosting.pool import POOL
 from fitserve.estimators.discriminant.kinds import Qda
 from fitserve.estimators.run import Checkpoints, Run
@@ -17,7 +18,9 @@ from fitserve.store.models import ModelStore
 from fitserve.training.blending import blend, portfolio, trials
 from fitserve.training.spec import FitSpec
 from fitserve.training.train import train
-from fitting import fit, labelled, noise, subset, table_of
+from fitting import labelled, noise, subset, table_of
+
+fit = partial(fitting.fit, kind="auto")
 
 
 def bent(rows, seed=0):
@@ -30,7 +33,7 @@ def bent(rows, seed=0):
 
 @cache
 def blended():
-    return fit(bent(1000))
+    return fit(bent(700))
 
 
 def kinds_of(model):
@@ -40,14 +43,14 @@ def kinds_of(model):
 def test_the_blend_sees_what_a_line_cannot_and_its_figure_holds():
     model, fresh = blended(), bent(3000, 1)
     found = model.score(fresh)["rmse"]
-    assert found < 0.3 < 0.8 < fit(bent(1000), kinds=["linear"]).score(fresh)["rmse"]
+    assert found < 0.3 < 0.8 < fit(bent(700), kinds=["linear"]).score(fresh)["rmse"]
     assert 0.95 * found < model.version.metrics.validation["rmse"] < 1.4 * found
     assert {entry["estimator"]["kind"] for entry in model.version.leaderboard} == {"linear", "boosting", "mlp"}
     assert [each.column for each in model.summary["importance"]] == ["a", "b", "c", "junk"]
 
 
 def test_the_same_request_gives_the_same_model_and_it_is_stored_whole(tmp_path):
-    store, again = ModelStore(StorePaths(tmp_path)), fit(bent(1000))
+    store, again = ModelStore(StorePaths(tmp_path)), fit(bent(700))
     store.publish("m", again.model, again.version, "job")
     stored = store.load(store.resolve("m"))[0]
     assert_array_equal(stored.predict(table_of(bent(50, 1)), []), blended().predict(bent(50, 1)))
@@ -76,7 +79,7 @@ def test_a_blend_of_classes_is_calibrated_and_explained(classes):
 def test_a_linear_table_keeps_the_linear_model_alone():
     x = np.random.default_rng(0).normal(size=(4, 1500))
     columns = {"a": x[0], "b": x[1], "c": x[2], "y": 2 * x[0] - x[1] + x[3]}
-    model, plain = fit(columns), fit(columns, "linear", l2="auto")
+    model, plain = fit(columns), fit(columns, kind="linear", l2="auto")
     assert model.version.members == [{"kind": "linear", "weight": 1}]
     assert model.terms() == pytest.approx(plain.terms()) and fit(columns, kinds=["linear"]).terms() == plain.terms()
 
@@ -93,7 +96,7 @@ def test_with_time_a_trend_carries_on(kind):
         x = np.random.default_rng(start).uniform(-2, 2, count)
         return {"day": (np.datetime64("2020-01-01") + index).astype(str), "x": x, "y": index / 20 + 5 * np.abs(x)}
 
-    model, later = fit(days(0, 1000), kind, time="day"), days(1300, 100)
+    model, later = fit(days(0, 1000), kind=kind, time="day"), days(1300, 100)
     assert model.score(later)["mae"] < 1.5  # A trend that stopped would be off by 17.
 
 
@@ -128,9 +131,9 @@ def test_the_death_of_a_tree_process_costs_that_fit_its_trees_alone():
             os.kill(killed[0], signal.SIGKILL)
 
     killed = []
-    _, version = run_with(bent(1000), progress=kill_the_trees)
+    _, version = run_with(bent(700), progress=kill_the_trees)
     assert "member_failed" in {each.code for each in version.warnings} and version.metrics.validation["r2"] > 0.8
-    assert fit(labelled(), "boosting").summary["trees"]
+    assert fit(labelled(), kind="boosting").summary["trees"]
 
 
 class Kept(Checkpoints):
@@ -150,15 +153,15 @@ class Kept(Checkpoints):
 def test_a_fit_that_is_run_again_keeps_the_forests_that_it_had(monkeypatch):
     def crash_after_the_trees(shown):
         stages.append(shown.get("member"))
-        if len(shelf) == 4:
+        if len(shelf) == 3:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(trials, "_WORTH_SAVING_SECONDS", 0)
     shelf, stages = {}, []
     with pytest.raises(KeyboardInterrupt):
-        run_with(bent(1000), progress=crash_after_the_trees, checkpoints=Kept(shelf))
+        run_with(bent(700), progress=crash_after_the_trees, checkpoints=Kept(shelf))
     monkeypatch.setattr(POOL, "grow", None)
-    model, version = run_with(bent(1000), checkpoints=Kept(shelf))
+    model, version = run_with(bent(700), checkpoints=Kept(shelf))
     assert version.fit.resumed and "mlp" in stages
     monkeypatch.undo()
     assert_array_equal(model.predict(table_of(bent(50, 1)), []), blended().predict(bent(50, 1)))
@@ -168,9 +171,16 @@ def test_a_budget_that_has_run_out_starts_no_more_members_and_samples_the_rows(m
     monkeypatch.setattr(blend, "_CELLS_A_BUDGET_SECOND", 1)
     monkeypatch.setattr(blend, "_MIN_SAMPLED_ROWS", 500)
     monkeypatch.setattr(blend, "_SHARE_FOR_MEMBERS", 0)
-    model = fit(bent(1000), budget_seconds=1)
+    model = fit(bent(700), budget_seconds=1)
     assert len(model.version.members) == 1 and "rows_dropped" in model.warnings
     assert model.version.fit.rows == pytest.approx(500, abs=2)
+
+
+def test_a_table_with_little_noise_gets_a_second_turn_and_a_noisy_one_does_not(monkeypatch):
+    monkeypatch.setattr(portfolio, "_MIN_ROWS_FOR_SECOND_TURN", 0)
+    columns = bent(400)
+    columns["y"] = np.sin(2 * columns["a"]) * columns["b"]
+    assert [len(fit(each).version.leaderboard) for each in (columns, noise(400, 4))] == [7, 5]
 
 
 def test_the_plan_for_a_large_table_works_on_a_small_one(monkeypatch):

@@ -57,7 +57,7 @@ def test_a_keyword_can_count_differently_by_context_and_noise_gives_none(rng):
     urgent, x = rng.random(1500) < 0.4, rng.uniform(0, 2, 1500)
     texts = [" ".join([*rng.choice(words, 6), *["urgent"] * int(each)]) for each in urgent]
     model = fit({"text": texts, "x": x, "y": urgent * (x > 1) * 4 + rng.normal(0, 0.1, 1500)}, "boosting")
-    rows = {"text": ["w1 w2 urgent", "w1 w2 urgent", "w1 w2"], "x": [0.5, 1.5, 1.5]}
+    rows = {"text": [f"w1 w2 w3 w4 w5 w6{end}" for end in (" urgent", " urgent", "")], "x": [0.5, 1.5, 1.5]}
     assert_allclose(model.predict(rows, notices := []), [0, 4, 0], atol=0.4)
     assert not notices
     on_noise = fit({"text": texts, "x": x, "y": rng.normal(size=1500)}, "boosting").model

@@ -18,6 +18,7 @@ from fitserve.processes import follow_parent, return_free_memory
 
 _MAX_PROCESSES = 4  # No blend grows more forests at once.
 _NICENESS = 10  # As a fit's own thread has.
+_STANDARD_OUTPUT = 1
 _job: Any = None  # In a process of the pool: the number of the job that the parent still wants.
 
 
@@ -74,6 +75,8 @@ def _begin(job: Any) -> None:
     global _job
     _job = job
     follow_parent(_NICENESS)
+    # LightGBM's verbosity holds for one thread alone, and the others would print into the worker's log.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), _STANDARD_OUTPUT)
     # A thread that spins while it waits for another can hold a busy machine up a hundredfold.
     os.environ |= {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}
 

@@ -12,11 +12,11 @@ from scipy.optimize import nnls
 from fitserve.data.arrays import Array
 from fitserve.estimators.likelihood import Likelihood
 
-_PRIOR_SPREAD = 0.3
+_PRIOR_SPREAD = 1.5  # Of a weight, in equal shares.
 _LUCKY_LOG_LIKELIHOOD = 2.0
 _MAX_STEPS, _TOLERANCE = 30, 1e-4
-# A member earns its serving cost with this share of the weight, or by lowering the loss by this share.
-_WORTHY_WEIGHT, _WORTHY_GAIN = 0.08, 1e-3
+# A member earns its serving cost with this much of an equal share of the weight, or by lowering the loss by this share.
+_WORTHY_WEIGHT, _WORTHY_GAIN, _USUAL_MEMBERS = 0.4, 1e-3, 5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Stack:
         own, count = replace(self, additions=self.additions[kept]), int(kept.sum())
         prior = np.full(count, 1 / count)
         weights = prior if first is None else first[kept]
-        stiffness = self.likelihood.dispersion(own.eta(weights)) / _PRIOR_SPREAD**2
+        stiffness = self.likelihood.dispersion(own.eta(weights)) / (_PRIOR_SPREAD / max(count, _USUAL_MEMBERS)) ** 2
 
         def objective(weights: Array) -> float:
             return own.loss(weights) + stiffness * float(np.square(weights - prior).sum()) / 2
@@ -67,7 +67,7 @@ class Stack:
         weights = self.best_weights(kept := np.ones(len(self.additions), bool))
         while np.count_nonzero(kept) > 1:
             lightest = int(np.where(kept, weights, np.inf).argmin())
-            if weights[lightest] >= _WORTHY_WEIGHT * weights.sum() > 0:
+            if weights[lightest] >= _WORTHY_WEIGHT * weights.sum() / max(len(kept), _USUAL_MEMBERS) > 0:
                 break
             kept[lightest] = False
             if self.loss(without := self.best_weights(kept, weights)) > (1 + _WORTHY_GAIN) * self.loss(weights):
