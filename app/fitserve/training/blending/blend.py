@@ -31,6 +31,7 @@ from fitserve.training.task import LearningTask
 
 _DEFAULT_KINDS = "linear", "boosting", "mlp"
 _SHARE_FOR_MEMBERS, _SHARE_FOR_CLASSICAL = 0.88, 0.4  # Of a budget. The rest is for the weights and the figures.
+_SHARE_FOR_TEXT = 0.75  # The linear model alone reads all of a text.
 _CELLS_A_BUDGET_SECOND, _MIN_SAMPLED_ROWS = 600_000, 5000
 _LEAST_TURN_SHARE = 0.4  # Another turn of the portfolio needs this much of the last one's time.
 
@@ -64,6 +65,7 @@ class _Blending:
         )
         self._plain = Folds(portfolio.splits_for(task.splitter), likelihood, start, start, spec.time is not None)
         self._kinds: Sequence[str] = ()
+        self._has_begun = False
         self._on_linear: Folds | None = None
         self._has_text, self._has_trend = bool(self._features.cells), spec.time in task.columns.names
 
@@ -96,7 +98,7 @@ class _Blending:
             raise InvalidRequest('There are too few rows to compare kinds on; add "linear" to kinds, or name one kind.')
         if not folds.splits or (task.rows < portfolio.MIN_ROWS and options.kinds is None):
             self._kinds = ["linear"]
-        for turn in portfolio.TURNS:
+        for turn in portfolio.TURNS * portfolio.REPEATS:
             began = time.monotonic()
             has_more_to_learn = self._turn(turn)
             if math.isinf(self._deadline) and not (turn is portfolio.TURNS[0] and has_more_to_learn):
@@ -131,7 +133,8 @@ class _Blending:
 
         while waiting and not waiting[0][0] and not is_large:  # These grow while the linear model is fitted.
             start_next()
-        if turn is portfolio.TURNS[0]:
+        if not self._has_begun:
+            self._has_begun = True
             self._classical(has_rivals=bool(forests or network))
         while waiting:
             start_next()
@@ -147,9 +150,8 @@ class _Blending:
     def _classical(self, has_rivals: bool) -> None:
         """These cannot stop early with a result. With no rival to fall back on, the linear model runs to its end."""
         if "linear" in self._kinds:
-            linear, started = self._linear(
-                self._left() * _SHARE_FOR_CLASSICAL if has_rivals else math.inf, is_start=has_rivals
-            )
+            share = _SHARE_FOR_TEXT if self._has_text else _SHARE_FOR_CLASSICAL
+            linear, started = self._linear(self._left() * share if has_rivals else math.inf, is_start=has_rivals)
             if self._task.spec.interactions and isinstance(linear.error, DomainError):
                 raise linear.error  # No other member would honour them.
             self._on_linear = started if linear.eta is not None and started is not self._plain else None

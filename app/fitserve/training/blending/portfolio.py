@@ -51,11 +51,14 @@ TURNS = [
         2,
     ),
 ]
+REPEATS = 2  # A long budget goes through the turns again, with other seeds.
 _USUAL_ROWS = 15_000  # The recipes are for tables of up to this size.
 # The cost of one tree, in cells of the table: a fixed part, and for each row the gradient beside the inputs.
 _TREE_CELLS, _GRADIENT_CELLS = 200_000, 30
 _FOREST_CELLS = 6e9  # What one forest of a usual table may cost, with its folds.
 _MIN_ROUNDS, _MAX_RATE, _UNTESTED_ROUNDS = 60, 0.3, 100
+_MIN_LEAVES_OF_ROWS = 20  # A small table must be able to fill this many leaves.
+_MIN_TREE_INPUTS = 4  # A tree that saw fewer would miss how they act together.
 _NETWORK_STEPS, _USUAL_WIDTH = 1200, 300
 _MIN_EPOCHS, _MAX_EPOCHS = 3, 50
 
@@ -116,7 +119,8 @@ def _sized(recipe: TreeRecipe, size: Size, effort: float) -> TreeRecipe:
     cells = size.outputs * fits * (_TREE_CELLS + size.rows * (size.inputs + _GRADIENT_CELLS))
     rounds = int(np.clip(effort * _FOREST_CELLS * _growth(size) / cells, _MIN_ROUNDS, effort * recipe.rounds))
     rate = min(recipe.learning_rate * max(effort * recipe.rounds / 3 / rounds, 1) ** 0.7, _MAX_RATE)
-    leaf_rows = min(recipe.leaf_rows, max(size.rows // 20, 1))
+    leaf_rows = min(recipe.leaf_rows, max(size.rows // _MIN_LEAVES_OF_ROWS, 1))
+    recipe = replace(recipe, column_share=max(recipe.column_share, min(_MIN_TREE_INPUTS / size.inputs, 1)))
     return replace(
         recipe,
         rounds=rounds,
