@@ -143,7 +143,7 @@ def test_a_zip_of_class_folders_is_a_table():
         for index, (image, label) in enumerate(zip(*stripes(24).values(), strict=True)):
             archive.writestr(f"photos/{label}/{index}.png", base64.b64decode(image))
         archive.writestr("__MACOSX/photos/._0.png", b"")
-    model = fit(table_of(packed.getvalue(), "zip"), target="label")
+    model = fit(table_of(packed.getvalue(), "zip"), "auto", target="label")
     assert (model.inputs, model.version.classes) == ({"image": "image"}, ["flat", "upright"])
     assert model.version.estimator["kind"] == "cnn" and model.version.metrics.validation
 
