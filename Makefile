@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install --constraint constraints.txt
+# On Linux, PyPI's torch brings gigabytes of CUDA, which serves nothing without a GPU. Set this empty to take PyPI's.
+ifeq ($(shell uname -s)$(shell nvidia-smi --list-gpus 2>/dev/null | grep GPU),Linux)
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+endif
 
 .PHONY: run test lint bench accuracy
 
@@ -8,7 +12,7 @@ run: .venv/.service
 	$(BIN)/fitserve serve
 
 test: .venv/.test
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 lint: .venv/.lint .venv/.test
 	$(BIN)/ruff check .
@@ -26,12 +30,14 @@ accuracy: .venv/.test .venv/.bench .venv/autogluon
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/accuracy.py '$(TABLES)' '$(ONLY)'
 
 .venv/.service: pyproject.toml constraints.txt
+	@$(PYTHON) scripts/check_platform.py
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(if $(TORCH_INDEX),$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch)
 	$(INSTALL) --editable .
 	touch $@
 
 .venv/.%: .venv/.service
-	$(INSTALL) --editable '.[$*]'
+	$(INSTALL) --quiet --editable '.[$*]'
 	touch $@
 
 # MLServer needs older libraries than fitserve does, so it gets an environment of its own.

@@ -45,6 +45,9 @@ services:
   api:
     <<: *fitserve
     command: [serve, --workers, "0"]
+    depends_on: # Predict needs no queue.
+      secrets:
+        condition: service_completed_successfully
     environment:
       <<: *environment
       FITSERVE_API_KEY_FILE: /secrets/api_key

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -8,7 +10,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-torch.set_num_threads(1)  # Test files run side by side.
+os.setpriority(
+    os.PRIO_PROCESS, 0, max(os.nice(0), 10)
+)  # As workers are, or a busy test would starve the fits of another.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes would each compile the source.
+os.environ["OMP_NUM_THREADS"] = "1"  # Test files run side by side, and threads would only spin for one another.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -89,7 +89,7 @@ def fit(data, kind=None, on="cpu", **fields):
         kind, fields = "auto", {"kinds": ["linear"]} | fields
     options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
     spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
-    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed)))
+    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed))[:2])
 
 
 def evaluated(columns, method, **fields):

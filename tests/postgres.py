@@ -4,8 +4,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from serving import free_port
@@ -37,6 +39,28 @@ class Postgres:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @contextmanager
+    def paused(self):
+        main = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        main.suspend()
+        for process in (processes := main.children()):
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        try:
+            yield
+        finally:
+            for process in (*processes, main):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
     def _run(self, program, *arguments):
         command = [Path(_FOUND).resolve().parent / program, "--pgdata=data", *arguments]

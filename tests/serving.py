@@ -1,6 +1,7 @@
 """A real fitserve process for tests to talk to."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -66,10 +67,11 @@ def problem(reply, status, code):
 
 
 class Server:
-    def __init__(self, store, **settings):
+    def __init__(self, store, prefix=(), **settings):
+        """`prefix` is a command that is to run the server."""
         self.store, port = store, free_port()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "fitserve", "serve"], env=environment(models=store, port=port, **settings)
+            [*prefix, sys.executable, "-m", "fitserve", "serve"], env=environment(models=store, port=port, **settings)
         )
         self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
@@ -102,6 +104,9 @@ class Server:
 
     def predict(self, ref, **body):
         return self.ok("POST", f"/v1/models/{ref}/predict", json=body)
+
+    def metric(self, name):
+        return float(re.search(rf"^fitserve_{name} (\S+)", self.http.get("/metrics").text, re.MULTILINE)[1])
 
     def workers(self):
         children = psutil.Process(self.process.pid).children()

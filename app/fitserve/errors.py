@@ -75,6 +75,10 @@ class UnsupportedMediaType(DomainError):
     code = "unsupported_media_type"
 
 
+class TimedOut(DomainError):
+    code = "timed_out"
+
+
 class QueueFull(DomainError):
     code = "queue_full"
 

@@ -8,6 +8,7 @@ NoticeCode = Literal[
     "collinear",
     "column_ignored",
     "column_renamed",
+    "device_changed",
     "diverged",
     "duplicate_rows",
     "few_rows_a_level",

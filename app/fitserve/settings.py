@@ -23,8 +23,12 @@ class Settings(BaseSettings):
     queue_url: SecretStr | None = None
     queue_password_file: Path | None = None
     max_job_seconds: float = Field(6 * 3600, gt=0)
+    max_job_bytes: int | None = Field(None, gt=0)
+    small_job_seconds: float = Field(15, gt=0)
     keep_jobs_days: float = Field(30, gt=0, le=36_500)
     max_requests: int = Field(1000, gt=0)
+    max_request_memory_bytes: int | None = Field(None, gt=0)
+    stall_seconds: float = Field(60, gt=0)
     max_body_bytes: int = Field(2 * 2**30, gt=0)
     max_rows: int = Field(50_000_000, gt=0)
     max_columns: int = Field(50_000, gt=0)

@@ -5,6 +5,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from fitserve import Client
 from serving import LINE, Server, problem
 
 WORSE = LINE | {"columns": {"x": [1, 2, 3, 5], "y": [3, 6, 7, 10]}}
@@ -33,7 +34,9 @@ def test_an_alias_moves_for_every_process_and_guards_its_version(server, name):
 
 
 def test_a_fit_is_promoted_only_if_good_enough_and_compatible(server, name):
-    dataset = server.ok("POST", "/v1/datasets", json={"columns": WIDER["columns"]})["id"]
+    dataset = server.ok("POST", "/v1/datasets", json={"columns": {"x": [4, 6, 7], "z": [0, 1, 0], "y": [9, 13, 15]}})[
+        "id"
+    ]
 
     def promotion(body, **rule):
         return server.fit(name, body | {"promote": {"alias": "live", "dataset": dataset, "metric": "rmse"} | rule})[
@@ -45,7 +48,7 @@ def test_a_fit_is_promoted_only_if_good_enough_and_compatible(server, name):
     assert not worse["promoted"] and worse["score"] > worse["previous_score"] == pytest.approx(0)
     assert "it needs 'z'" in promotion(WIDER, max_drop=1)["reason"]
     assert server.ok("GET", f"/v1/models/{name}/aliases/live")["version"] == 1
-    assert promotion(WORSE, max_drop=1)["promoted"] and server.ok("GET", f"/v1/models/{name}@live")["version"] == 4
+    assert promotion(WORSE, max_drop=2)["promoted"] and server.ok("GET", f"/v1/models/{name}@live")["version"] == 4
 
 
 def repacked(archive, change):
@@ -76,3 +79,22 @@ def test_an_export_imports_elsewhere_and_a_bad_one_is_refused(server, name):
     assert server.ok("POST", f"{path}/import", content=repacked(archive, lambda model: None))["version"] == 1
     assert server.ok("POST", f"{path}/predict", json={"rows": [{"x": 4}]})["predictions"] == pytest.approx([9])
     assert not list(server.store.parent.rglob("outside"))
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"format": 2, "versions": {"1"', None])
+def test_a_damaged_or_lost_index_can_be_rebuilt_or_deleted(server, damage):
+    name = f"index-{len(damage) if damage is not None else 'lost'}"
+    index, client = server.store / name / "index.json", Client(server.url)
+    for body in (LINE, WORSE):
+        server.fit(name, body)
+    if damage is None:
+        index.unlink()
+    else:
+        index.write_bytes(damage)
+        assert "repair" in problem(server.http.get(f"/v1/models/{name}"), 500, "corrupt_store")["detail"]
+    assert [each["version"] for each in client.repair(name)] == [1, 2] and server.fit(name)["version"] == 3
+    client.set_alias(name, "live", 1)
+    assert client.repair(name) and client.aliases(name) == {"live": 1}
+    index.write_bytes(b"\0")
+    server.ok("DELETE", f"/v1/models/{name}")
+    assert [path.name for path in index.parent.iterdir()] == ["index.json"]

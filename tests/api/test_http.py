@@ -67,3 +67,54 @@ def test_a_wait_ends_with_its_client_or_its_server(tmp_path):
         eventually(lambda: "fitserve_requests_in_flight 2.0" in server.http.get("/metrics").text)
         server.process.send_signal(signal.SIGTERM)
         problem(waiting.result(), 503, "unavailable")
+
+
+def connected(server, start):
+    connection = socket.create_connection(("127.0.0.1", server.http.base_url.port), 20)
+    connection.sendall(start)
+    return connection
+
+
+def test_what_stalls_is_closed_and_what_is_merely_slow_is_not(server, name):
+    server.fit(name)
+    with Server(server.store, workers=0, stall_seconds=1) as api:
+        start = head(name, b"Connection: close\r\n")
+        silent, in_head, in_body, slow = (connected(api, each) for each in (b"", start[:9], start + b"{", start))
+        for byte in ROWS:
+            slow.sendall(bytes([byte]))
+            time.sleep(0.12)
+        assert slow.recv(99).startswith(b"HTTP/1.1 200") and silent.recv(99) == b""
+        for connection in (in_head, in_body):
+            assert json.loads(connection.makefile("rb").read().split(b"\r\n\r\n")[1])["code"] == "request_stalled"
+        body = json.dumps({"columns": {"x": [0.1] * 1_500_000}}).encode()
+        deaf = connected(api, start.replace(b": %d" % len(ROWS), b": %d" % len(body)) + body)
+        assert deaf.recv(12) == b"HTTP/1.1 200"
+        eventually(lambda: api.metric("requests_in_flight") == 1, seconds=10)
+
+
+def test_stalled_requests_do_not_lock_others_out(tmp_path):
+    with Server(tmp_path, workers=0, max_requests=20) as api:
+        stalled = [connected(api, head("m", b"") + b"{") for _ in range(25)]
+        eventually(lambda: api.http.get("/v1/models").status_code == 429)
+        eventually(lambda: api.http.get("/v1/models").is_success, seconds=8)
+        assert {each.recv(12) for each in stalled[:10]} == {b"HTTP/1.1 408"}
+
+
+@pytest.mark.parametrize(
+    ("accept", "media_type", "start"),
+    [
+        ("text/csv;q=0.2, application/json", "application/json", b"{"),
+        ("application/json;q=0.5, text/csv", "text/csv", b'"x","prediction"'),
+        ("text/csv;q=0, */*", "application/json", b"{"),
+        ("text/csv, application/json", "text/csv", b'"x",'),
+        ("application/json, text/plain, */*", "application/json", b"{"),
+        ("nonsense;;", "application/json", b"{"),
+        ("text/tab-separated-values", "text/tab-separated-values", b'"x"\t"prediction"'),
+        ("application/vnd.apache.arrow.file", "application/vnd.apache.arrow.file", b"ARROW1"),
+    ],
+)
+def test_a_reply_is_what_accept_asks_for_and_has_a_date(server, accept, media_type, start):
+    server.fit("accepting")
+    reply = server.http.post("/v1/models/accepting/predict?keep=x", content=ROWS, headers={"Accept": accept})
+    assert reply.headers["content-type"].startswith(media_type) and reply.content.startswith(start)
+    assert reply.headers["date"].endswith("GMT")

@@ -43,7 +43,8 @@ def test_the_checksum_of_json_is_of_its_cells_alone(server, name):
 
 def test_roles_and_the_result_of_a_promotion_are_kept(server, name):
     columns = {"x": [1, 2, 3, 5, 4], "years": [1, 2, 1, 2, 1], "shift": [0, 0, 0.1, 0, 0.2], "y": [0, 1, 2, 4, 1]}
-    promote = {"alias": "live", "dataset": server.ok("POST", "/v1/datasets", json={"columns": columns})["id"]}
+    later = columns | {"x": [1.1, 2.1, 3.1, 5.1, 4.1]}
+    promote = {"alias": "live", "dataset": server.ok("POST", "/v1/datasets", json={"columns": later})["id"]}
     body = {"target": "y", "columns": columns, "exposure": "years", "offset": "shift", "promote": promote}
     server.fit(name, body | {"estimator": {"kind": "glm", "family": "poisson"}})
     server.fit(name, body | {"estimator": {"kind": "glm", "family": "poisson", "l2": 1000}})

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from serving import CSV, LINE, PENGUINS, Server, eventually, problem
+from serving import CSV, ENDLESS, LINE, PENGUINS, Server, eventually, problem
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
 
@@ -96,14 +96,15 @@ def test_a_dataset_keeps_its_text_and_can_be_deleted(server, name):
 def test_jobs_queue_show_progress_and_cancel(server, name):
     running = server.start(name)
     eventually(lambda: "objective" in (server.job(running)["progress"] or {}))
-    dataset = server.ok("POST", "/v1/datasets", json={"columns": LINE["columns"]})["id"]
-    reply = server.http.post(f"/v1/models/{name}/fit?wait=0.1", json={"dataset": dataset, "target": "y"})
+    dataset = server.ok("POST", "/v1/datasets", json={"columns": ENDLESS["columns"]})["id"]
+    body = {"dataset": dataset, "target": "y", "estimator": "linear"}
+    reply = server.http.post(f"/v1/models/{name}/fit?wait=0.1", json=body)
     assert (reply.status_code, reply.json()["status"]) == (202, "queued")
     server.ok("DELETE", f"/v1/datasets/{dataset}")
     assert server.ok("POST", f"/v1/jobs/{running}/cancel")["status"] == "cancelled"
     assert server.ok("GET", f"{reply.headers['location']}?wait=30")["result"]["version"] == 1
     assert [job["status"] for job in server.ok("GET", "/v1/jobs?limit=2")["items"]] == ["succeeded", "cancelled"]
-    assert not list((server.store / ".state/inputs").iterdir())
+    eventually(lambda: not list((server.store / ".state/inputs").iterdir()))
     scraped = server.http.get("/metrics").text
     assert (
         re.search(r'fitserve_jobs_total\{status="cancelled"\} [1-9]', scraped) and "fitserve_queue_depth 0" in scraped

@@ -188,3 +188,22 @@ def test_a_warning_points_at_the_callers_line(client, name):
     with pytest.warns(FitserveWarning) as caught:
         client.fit(name, FILE, target="species")
     assert {each.filename for each in caught} == {__file__}
+
+
+@pytest.mark.parametrize(("rows", "binary"), [(3, True), (3, False), (40_000, True), (40_000, False)])
+def test_triton_loads_a_model_and_sends_one_tensor_for_x(server, name, rows, binary):
+    x = np.random.default_rng(0).normal(size=(40_000, 4))
+    Client(server.url).fit(name, x[:50], x[:50] @ [1, 2, 3, 4], kind="linear")
+    client = triton.InferenceServerClient(server.url.removeprefix("http://"))
+    client.load_model(name)
+    loaded = server.metric("cache_bytes")
+    client.unload_model(name)
+    assert server.metric("cache_bytes") < loaded
+
+    def infer(matrix):
+        tensor = triton.InferInput("input", list(matrix.shape), "FP64").set_data_from_numpy(matrix, binary)
+        return client.infer(name, [tensor], outputs=[triton.InferRequestedOutput("predictions", binary)])
+
+    assert_allclose(infer(x[:rows]).as_numpy("predictions"), x[:rows] @ [1, 2, 3, 4], atol=1e-8)
+    with pytest.raises(InferenceServerException, match=r"\[rows, 4\]"):
+        infer(x[:rows, :3])

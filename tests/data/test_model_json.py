@@ -44,7 +44,7 @@ def decoded_answer(body):
     model, reader = served()
     if (decoded := reader.decode(encoded(body))) is None:
         return None
-    return model.outputs(model.prepare(reader.features(decoded), tally := Tally())), tally.notices()
+    return model.outputs(model.prepare(reader.features(decoded), tally := Tally())[1]), tally.notices()
 
 
 @given(

@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fitserve.client.payloads import JSON, payload_of
-from fitserve.data.readers.arrow import read_parquet
+from fitserve.data.readers.body import Body
 from fitserve.data.readers.json import read_json, read_json_lines
 from fitserve.data.readers.json_cells import from_rows
+from fitserve.data.readers.upload import Upload, read_file
 from fitserve.errors import InvalidValue, TooLarge, UnreadableData
 from fitting import LIMITS, fit, stripes, table_of
 
@@ -75,9 +76,9 @@ def test_parquet_strings_in_any_encoding(encoding):
 )
 def test_a_small_parquet_file_cannot_swell_past_the_limits(cells):
     content = parquet(pa.table({"x": cells}))
-    assert read_parquet(content, LIMITS).rows == len(cells)
+    assert table_of(content, "parquet").rows == len(cells)
     with pytest.raises(TooLarge):
-        read_parquet(content, replace(LIMITS, bytes=10**6, cells=10**5))
+        read_file(Upload(Body(None, content), "parquet"), replace(LIMITS, bytes=10**6, cells=10**5))
 
 
 CELLS = st.sampled_from([None, True, 1, 2**60 + 1, 2.5, "7", "word", [1], [1.5], {"k": 1}])

@@ -45,8 +45,8 @@ def test_terms_are_weighed_as_in_scikit_learn(weighting, oracle):
     texts, new = [*reviews()["text"], "", "kind"], ["kind", "lovely new room was the room", ""]
     options = ColumnType(type="text", ngrams=3, char_ngrams=False, weighting=weighting)
     encoder, learned = learn_text(Cells(table_of({"text": texts}).columns["text"]), options, None, [])
-    theirs = oracle(token_pattern=r"\w+", ngram_range=(1, 3), vocabulary=encoder.term_names())
-    assert "room was" in encoder.term_names()
+    theirs = oracle(token_pattern=r"\w+", ngram_range=(1, 3), vocabulary=encoder.term_names)
+    assert "room was" in encoder.term_names
     assert_allclose(learned.toarray(), theirs.fit_transform(texts).toarray())
     assert_allclose(
         encoder.apply(Cells(table_of({"text": new}).columns["text"]), Tally()).toarray(),

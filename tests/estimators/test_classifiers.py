@@ -108,7 +108,7 @@ def test_training_metrics_of_very_many_classes_are_from_a_stated_sample():
     found = fit(columns, "naive_bayes")
     train = found.version.metrics.train
     assert (found.version.fit.rows, found.version.fit.measured_rows) == (30_000, np.sum(train["confusion"]))
-    assert found.version.fit.measured_rows == 20_000
+    assert found.version.fit.measured_rows == 12_500
     assert train["log_loss"] == pytest.approx(found.score(columns)["log_loss"], rel=0.02)
 
 

@@ -1,10 +1,11 @@
 """What every registered kind must do."""
 
+import math
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fitserve.errors import DomainError, InvalidValue, MissingColumn
@@ -12,6 +13,7 @@ from fitserve.estimators.registry import ESTIMATORS
 from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitting import encoded, fit, labelled, measured, reversals, reviews, stripes, subset, table_of
+from simulated_gpu import needs_gpu, simulated_gpu
 
 pytestmark = pytest.mark.parametrize("kind", sorted(ESTIMATORS))
 SMALL = {
@@ -47,11 +49,11 @@ def assert_same(kind, found, expected, tolerance):
 
 def test_a_reloaded_model_is_the_same(kind, tmp_path):
     store, before = ModelStore(StorePaths(tmp_path)), fitted(kind)
-    store.publish("m", before.model, before.version, "job")
+    published = store.publish("m", before.model, before.version, "job")
     after = store.load(store.resolve("m"))[0]
     assert_array_equal(after.predict(table_of(data(kind)), []), before.predict(data(kind)))
     assert encoded(after.summary(slice(None))) == encoded(before.summary)
-    assert store.version(store.resolve("m")) == before.version
+    assert store.version(store.resolve("m")) == published and published.metrics == before.version.metrics
 
 
 def test_a_rows_answer_does_not_depend_on_its_batch(kind):
@@ -122,11 +124,13 @@ def test_two_rows_give_a_model_that_tells_them_apart(kind):
         assert np.ravel(first)[-1] < np.ravel(second)[-1]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_from_a_gpu_serves_on_the_cpu(kind):
-    model = quick(data(kind), kind, on="cuda")
-    assert model.version.fit.device == "cuda"
-    if kind in SMALL:
+@pytest.mark.parametrize("gpu", ["simulated", pytest.param("real", marks=needs_gpu)])
+def test_a_model_from_a_gpu_serves_on_the_cpu(kind, gpu):
+    with simulated_gpu() if gpu == "simulated" else nullcontext() as simulation:
+        model = quick(data(kind), kind, on="cuda")
+    assert model.version.fit.device == "cuda" and "member_failed" not in model.warnings
+    assert simulation is None or simulation.uploads or math.isinf(ESTIMATORS[kind].min_cells_for_gpu)
+    if kind in SMALL or ESTIMATORS[kind].blends:
         score = next(iter(model.version.metrics.train))
         assert model.score(data(kind))[score] == pytest.approx(model.version.metrics.train[score], abs=0.05)
     else:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from fitserve import cores
 from fitserve.estimators.convex import strategy as convex
+from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.design import strategy as design
 from fitserve.solvers import newton
 from fitting import fit, labelled, measured
@@ -101,3 +102,14 @@ def test_a_wide_ridge_fit_without_its_hessian_is_the_closed_form(row_space, stan
 def test_the_preconditioner_follows_from_the_shape(rows, columns, outputs, exact, expected):
     shape = convex.Shape(rows, columns, outputs, columns * outputs, min(columns, 100), True, False, False)
     assert convex.preconditioning(shape, exact) == expected
+
+
+@pytest.mark.parametrize(("kind", "options"), [("softmax", {"l2": "auto"}), ("softmax", {"l1": 0.01}), ("maxent", {})])
+def test_many_classes_reach_the_same_optimum_without_holding_every_rows_etas(monkeypatch, kind, options):
+    columns, held, at = labelled(5, 400), set(), LinearObjective.at
+    expected = fit(columns, kind, **options)
+    monkeypatch.setattr("fitserve.estimators.convex.strategy.MIN_OUTPUTS_NOT_HELD", 3)
+    monkeypatch.setattr("fitserve.estimators.convex.strategy.MAX_HELD_ETAS", 1000)
+    monkeypatch.setattr(LinearObjective, "at", lambda f, beta: (held.add((p := at(f, beta)).state is not None), p)[1])
+    assert_allclose(fit(columns, kind, **options).predict(columns), expected.predict(columns), atol=1e-4)
+    assert held == {False}

@@ -6,7 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
+from fitserve.errors import InvalidRequest
+from fitserve.jobs.database import open_database
+from fitserve.settings import Settings
+from fitserve.store.files import StorePaths
 from serving import LINE, Server, environment, eventually, gone, problem
 
 
@@ -28,18 +33,21 @@ def test_ctrl_c_stops_everything_and_a_restart_loses_nothing(tmp_path):
     assert "portable_json" in dump and "py_pickle" not in dump
 
 
-def test_a_dead_worker_is_replaced_and_none_outlives_the_api(tmp_path):
+def test_a_frozen_worker_is_replaced_and_nothing_outlives_the_api(tmp_path):
     with Server(tmp_path) as server:
         job = server.start("endless")
         eventually(lambda: "objective" in (server.job(job)["progress"] or {}))
         (first,) = server.workers()
-        first.kill()
+        family = [first, *first.children(recursive=True)]
+        for process in family:
+            process.suspend()
+        eventually(lambda: all(map(gone, family)), seconds=20)
         left_at = server.job(job)["progress"]
-        eventually(lambda: server.job(job)["progress"] not in (None, left_at, {"place": 1}) and server.workers())
+        eventually(lambda: server.job(job)["progress"] not in (None, left_at, {"place": 1}))
         (second,) = server.workers()
-        assert second.pid != first.pid
+        family = [second, *second.children(recursive=True)]
         server.process.kill()
-        eventually(lambda: gone(second), seconds=10)
+        eventually(lambda: all(map(gone, family)), seconds=10)
 
 
 def test_keys_limits_and_logs(tmp_path, capfd):
@@ -79,3 +87,9 @@ def test_with_no_key_it_will_not_listen_beyond_loopback(tmp_path):
     command = [sys.executable, "-m", "fitserve", "serve", "--host", "0.0.0.0", "--workers", "0"]
     ended = subprocess.run(command, env=environment(models=tmp_path), capture_output=True, text=True, timeout=60)
     assert ended.returncode == 1 and "FITSERVE_API_KEY" in ended.stderr
+
+
+def test_an_old_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InvalidRequest, match=r"3\.35"):
+        open_database(Settings(), StorePaths(tmp_path))

@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logit
 
+from fitserve.model import explaining
+from fitserve.preparation.text import grams_of
 from fitting import fit, labelled, measured, reviews, stripes, subset
 
 
@@ -69,3 +71,11 @@ def test_a_missing_number_and_an_interaction_are_credited_to_their_columns():
     found = model.explain(some)
     assert set(found[0].contributions) == {"a", "b", "group"}
     assert_allclose([each.baseline + sum(each.contributions.values()) for each in found], model.predict(some))
+
+
+def test_a_long_texts_words_are_each_looked_at_once(monkeypatch):
+    words = [f"{'lovely' if index % 2 else 'awful'}{index}" for index in range(400)]
+    model, spelt = fit(reviews(), "logistic", l2=0.01), []
+    monkeypatch.setattr(explaining, "grams_of", lambda word: (spelt.append(word), grams_of(word))[1])
+    (found,) = model.explain({"text": [" ".join(words * 2)]})
+    assert spelt == words and found.words["text"]["lovely7"] > 0 > found.words["text"]["awful8"]

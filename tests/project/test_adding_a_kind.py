@@ -26,4 +26,4 @@ def test_the_documented_steps_add_a_kind_that_meets_the_contract(tmp_path):
     ran = subprocess.run(
         command, cwd=ROOT, env=environment() | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
     )
-    assert ran.returncode == 0 and re.search(r"\b[7-9] passed", ran.stdout), ran.stdout[-3000:]
+    assert ran.returncode == 0 and re.search(r"\b([89]|10) passed", ran.stdout), ran.stdout[-3000:]

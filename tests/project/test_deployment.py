@@ -4,8 +4,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psycopg
@@ -14,8 +15,9 @@ import yaml
 from numpy.testing import assert_allclose
 
 from fitserve.estimators.registry import ESTIMATORS
-from fitserve.jobs.database import Sqlite
+from fitserve.jobs.database import open_database
 from fitserve.jobs.queue import JobQueue
+from fitserve.settings import Settings
 from fitserve.store.files import StorePaths
 from postgres import Postgres, needs_postgres
 from serving import LINE, ROOT, Server, answers, environment, eventually, free_port
@@ -104,8 +106,37 @@ def test_old_jobs_and_temporary_files_are_cleared(restored):
     os.utime(paths.temporary / "old", (0, 0))
     paths.sweep_temporary()
     assert [path.name for path in paths.temporary.iterdir()] == ["new"]
-    queue = JobQueue(Sqlite(paths.queue))
-    queue.forget_older_than(1)
+    queue = JobQueue(open_database(Settings(), paths), paths)
+    queue.forget_some_older_than(1)
     assert queue.newest(9, 0)
-    queue.forget_older_than(0)
+    queue.forget_some_older_than(0)
     assert not queue.newest(9, 0)
+
+
+@pytest.mark.parametrize(
+    ("system", "gpu", "cpu_build"), [("Linux", "", True), ("Linux", "GPU 0", False), ("Darwin", "", False)]
+)
+def test_make_takes_the_cpu_build_of_torch_where_cuda_would_serve_nothing(tmp_path, system, gpu, cpu_build):
+    for program, says in (("uname", system), ("nvidia-smi", gpu)):
+        (tmp_path / program).write_text(f"#!/bin/sh\necho {says}")
+        (tmp_path / program).chmod(0o755)
+    command = ["make", "--dry-run", "--always-make", "run"]
+    plan = subprocess.check_output(command, cwd=ROOT, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True)
+    assert ("/whl/cpu torch" in plan) == cpu_build and "--quiet" not in plan
+
+
+@pytest.mark.parametrize(
+    ("python", "system", "machine", "macos", "refusal"),
+    [
+        ((3, 14), "darwin", "arm64", "14.1", None),
+        ((3, 15), "linux", "x86_64", "", "Python 3.11 to 3.14"),
+        ((3, 12), "darwin", "x86_64", "15.0", "Apple silicon"),
+        ((3, 12), "darwin", "arm64", "13.6", "macOS 14"),
+    ],
+)
+def test_a_platform_without_wheels_is_named_before_the_install(monkeypatch, python, system, machine, macos, refusal):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=refusal) if refusal else nullcontext():
+        patch.setitem(sys.modules, "sys", SimpleNamespace(version_info=python, platform=system, exit=sys.exit))
+        patch.setattr("platform.machine", lambda: machine)
+        patch.setattr("platform.mac_ver", lambda: (macos,))
+        exec((ROOT / "scripts/check_platform.py").read_text(), {})

@@ -1,5 +1,6 @@
 """The API process: its cache of models, its side process, and what it imports."""
 
+import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from fitserve.jobs.database import open_database
+from fitserve.jobs.job import Order
+from fitserve.jobs.queue import JobQueue
+from fitserve.service.waiting import Waiters
+from fitserve.settings import Settings
+from fitserve.store.files import StorePaths
 from fitting import encoded, labelled, subset
 from serving import LINE, Server, eventually, problem
-
-
-def scraped(server, metric):
-    return float(re.search(rf"^fitserve_{metric} (\S+)", server.http.get("/metrics").text, re.MULTILINE)[1])
 
 
 def test_the_least_recently_used_model_is_evicted_and_loads_again(server, name):
@@ -22,8 +25,8 @@ def test_the_least_recently_used_model_is_evicted_and_loads_again(server, name):
         misses = []
         for version in (1, 2, 1, 3, 1, 2):
             assert small.predict(f"{name}@{version}", rows=[{"x": 1}])["predictions"] == pytest.approx([version])
-            misses.append(scraped(small, "cache_misses_total"))
-        assert misses == [1, 2, 2, 3, 3, 4] and scraped(small, "cache_bytes") <= 250_000
+            misses.append(small.metric("cache_misses_total"))
+        assert misses == [1, 2, 2, 3, 3, 4] and small.metric("cache_bytes") <= 250_000
 
 
 def test_the_api_imports_torch_for_a_network_alone(server, name):
@@ -59,9 +62,41 @@ def test_the_death_of_the_parsing_process_fails_one_request_alone(server, name):
         for each in parsers:
             each.suspend()
         reply = pool.submit(api.http.post, path, json=body)
-        eventually(lambda: scraped(api, "requests_in_flight") == 2)
+        eventually(lambda: api.metric("requests_in_flight") == 2)
         assert api.predict(name, rows=[{"x": 1}])["predictions"] == pytest.approx([3])
         for each in parsers:
             each.kill()
         problem(reply.result(), 413, "too_large")
         assert api.predict(name, **body)["predictions"][-1] == pytest.approx(4)
+
+
+def test_many_callers_share_one_watch_on_the_queue(tmp_path):
+    class Counted(JobQueue):
+        calls = 0
+
+        def _call(self, *arguments, **options):
+            self.calls += 1
+            return super()._call(*arguments, **options)
+
+    async def wait(queue):
+        waiters = Waiters(queue)
+        calls = [asyncio.create_task(waiters.wait_for("m.0", 30)) for _ in range(100)]
+        await asyncio.sleep(0.2)
+        for number in range(1, 6):
+            queue.submit(f"m.{number}", Order("m", {}, "input"))
+            await asyncio.sleep(0.05)
+        queue.cancel("m.0")
+        return {job.status for job in await asyncio.gather(*calls)}, queue.calls
+
+    queue = Counted(open_database(Settings(), paths := StorePaths(tmp_path)), paths)
+    queue.submit("m.0", Order("m", {}, "input"))
+    statuses, calls = asyncio.run(wait(queue))
+    assert statuses == {"cancelled"} and calls < 50
+
+
+def test_warnings_show_a_caller_nothing_of_the_training_data(server, name):
+    columns = {"x": [7001.5 + row % 7 for row in range(40)], "c": ["secret"] * 30 + ["hidden"] * 10, "y": [1, 2.5] * 20}
+    server.fit(name, LINE | {"columns": columns})
+    found = server.predict(name, rows=[{"x": None, "c": None}, {"x": 1e9, "c": "new"}])["warnings"]
+    assert {each["code"] for each in found} == {"values_filled", "out_of_range", "unseen_category"}
+    assert not re.search("secret|hidden|7,?00", json.dumps(found))

@@ -10,7 +10,9 @@ import pytest
 from fitserve.errors import CorruptStore, NotFound
 from fitserve.store import model_files
 from fitserve.store.files import StorePaths
+from fitserve.store.index import IndexFiles
 from fitserve.store.models import ModelStore
+from fitserve.store.runs import RunFolder
 from fitserve.store.tables import TableStore
 from fitting import fit, measured, table_of
 
@@ -46,6 +48,19 @@ def test_a_write_that_fails_leaves_nothing(store, tmp_path, monkeypatch):
     with pytest.raises(NotFound):
         store.resolve("m")
     assert not list(tmp_path.rglob(model_files.WEIGHTS))
+
+
+@pytest.mark.parametrize("moment", ["before", "after_the_version_is_written"])
+def test_a_run_whose_folder_is_withdrawn_publishes_nothing(store, tmp_path, monkeypatch, moment):
+    tables, fitted = TableStore(paths := StorePaths(tmp_path)), fit(measured(20), "linear")
+    (folder := RunFolder(paths, held := tables.add_input({}))).begin()
+    save = IndexFiles.save
+    if moment == "before":
+        tables.delete_input(held)
+    monkeypatch.setattr(IndexFiles, "save", lambda *arguments: (tables.delete_input(held), save(*arguments)))
+    with pytest.raises(FileNotFoundError):
+        store.publish("m", fitted.model, fitted.version, "job", folder.path)
+    assert store.published_by("m", "job") is None and not list(tmp_path.rglob(model_files.WEIGHTS))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 """The fit with no options."""
 
-import os
-import signal
 from functools import cache, partial
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -123,14 +122,15 @@ def test_named_kinds_take_part_and_one_that_fails_is_left_out(monkeypatch):
 
 
 def run_with(columns, **surroundings):
-    return train(table_of(columns), FitSpec(target="y"), Run(torch.device("cpu"), **surroundings))
+    return train(table_of(columns), FitSpec(target="y"), Run(torch.device("cpu"), **surroundings))[:2]
 
 
 def test_the_death_of_a_tree_process_costs_that_fit_its_trees_alone():
     def kill_the_trees(_):
-        if not killed:
-            killed.extend(POOL._executor._processes)
-            os.kill(killed[0], signal.SIGKILL)
+        for process in psutil.Process().children():
+            if not killed and "spawn_main" in " ".join(process.cmdline()) and process.status() == "running":
+                killed.append(process)
+                process.kill()
 
     killed = []
     _, version = run_with(bent(700), progress=kill_the_trees)

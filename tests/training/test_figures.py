@@ -37,7 +37,7 @@ def test_a_networks_figure_has_not_seen_the_choice_of_its_epoch():
 
 def test_each_part_takes_the_candidate_that_won_without_it():
     candidates = [HeldOut(np.arange(3), np.full(3, value), np.arange(3), "3 folds") for value in (10.0, 20.0)]
-    found = chosen_without_each_part(candidates, np.array([[0, 5, 5], [9, 4, 4]]), "winner")
+    found = chosen_without_each_part(candidates.__getitem__, np.array([[0, 5, 5], [9, 4, 4]]), "winner")
     assert found.outputs.tolist() == [20, 10, 10] and found.mixed
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from starlette.types import Receive, Scope, Send
 
-from fitserve.api import inference_protocol
-from fitserve.api.predictions import Headers, send_json, send_table, table_format
+from fitserve.api.infer import infer, is_infer
+from fitserve.api.predictions import JsonWriter
+from fitserve.api.replies import Headers, send_reply
+from fitserve.api.table_replies import TableReplyWriter, table_format
 from fitserve.api.uploads import receive_upload
 from fitserve.service.context import Context
-from fitserve.service.predicting import predict, predict_to_file
+from fitserve.service.predicting import predict
 
 _MODELS, _PREDICT = "/v1/models/", "/predict"
 
@@ -35,14 +37,13 @@ async def _predict(context: Context, call: Call) -> None:
     ref = scope["path"][len(_MODELS) : -len(_PREDICT)]
     upload, query = await receive_upload(headers, scope["query_string"], receive, context)
     upload.may_name_dataset = trusted
-    if b"accept" in headers and (form := table_format(headers[b"accept"])):
-        await send_table(*await predict_to_file(context, ref, upload, query, form), form, tag, send)
-    else:
-        await send_json(await predict(context, ref, upload, query), tag, send, in_parts=scope["http_version"] != "1.0")
+    form = table_format(headers[b"accept"]) if b"accept" in headers else None
+    writer = TableReplyWriter(context.scratch, form) if form else JsonWriter(context.scratch)
+    await send_reply(await predict(context, ref, upload, query, writer), tag, send)
 
 
 async def _infer(context: Context, call: Call) -> None:
-    await inference_protocol.infer(context, call.scope["path"], call.headers, call.tag, call.receive, call.send)
+    await infer(context, call.scope["path"], call.headers, call.tag, call.receive, call.send)
 
 
 _PREDICT_ROUTE, _INFER_ROUTE = (
@@ -55,4 +56,4 @@ def direct_route(path: str) -> DirectRoute | None:
     """Finds the route of a POST."""
     if path.endswith(_PREDICT) and path.startswith(_MODELS):
         return _PREDICT_ROUTE
-    return _INFER_ROUTE if inference_protocol.is_infer(path) else None
+    return _INFER_ROUTE if is_infer(path) else None

@@ -20,4 +20,4 @@ async def evaluate(
 ) -> Response:
     """A fit request with a `method`. It is a job, as a fit is, but stores no model."""
     job_id = await jobs.start_evaluation(context, *await upload_of(request, "wait"), idempotency_key)
-    return await outcome_within(context, request, job_id, wait)
+    return await outcome_within(context, job_id, wait)

@@ -1,5 +1,6 @@
 """The outermost ASGI layer: keys, limits, metrics, logs and problems for every route."""
 
+import asyncio
 import logging
 import os
 import re
@@ -12,8 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fitserve.api.direct import Call, direct_route
 from fitserve.api.guard import Guard
 from fitserve.api.metrics import Metrics
-from fitserve.api.predictions import Headers
 from fitserve.api.problems import failure_of, problem_response
+from fitserve.api.protocol import TASK
+from fitserve.api.replies import Headers
 from fitserve.errors import QueueFull
 from fitserve.service.context import Context
 
@@ -37,6 +39,7 @@ class Front:
         route = direct_route(path) if method == "POST" else None
         tag = [(b"x-request-id", given)] if given is not None and _REQUEST_ID.fullmatch(given) else []
         metrics.in_flight += 1
+        scope[TASK] = asyncio.current_task()
         try:
             trusted = self._guard.admit(method, path, headers, route is not None)
             if metrics.in_flight > self._most_in_flight and not path.startswith("/health/"):
@@ -46,13 +49,15 @@ class Front:
             else:
                 tag = tag or self._new_tag()
                 status = await _tagged(self._routes, tag, scope, receive, send)
-        except ClientDisconnect:
+
+        except (Exception, asyncio.CancelledError) as error:
             status = 499
-        except Exception as error:
-            tag = tag or self._new_tag()
-            response = problem_response(failure_of(error, tag[0][1].decode()), path)
-            status = await _tagged(response, tag, scope, receive, send)
+            if TASK in scope and not isinstance(error, ClientDisconnect):  # Otherwise its client has gone.
+                tag = tag or self._new_tag()
+                response = problem_response(failure_of(error, tag[0][1].decode()), path)
+                status = await _tagged(response, tag, scope, receive, send)
         finally:
+            scope.pop(TASK, None)
             metrics.in_flight -= 1
         seconds = perf_counter() - started
         labels = (

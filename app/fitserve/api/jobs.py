@@ -3,9 +3,8 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Response
 from msgspec import Struct
-from starlette.requests import ClientDisconnect
 
 from fitserve.api.common import AfterNumber, ContextDep, Limit, Wait, example, reply
 from fitserve.api.openapi import replies
@@ -35,29 +34,16 @@ def shown(job: stored.Job) -> Job:
     return Job(job.id, job.status, job.created, job.progress, job.result, problem_of(job.error) if job.error else None)
 
 
-async def _waited_for(context: Context, request: Request, ref: str, seconds: float) -> stored.Job:
-    """uvicorn does not end a request whose client has gone, and at shutdown it cancels one with a bare 500."""
-
-    async def client_gone() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    waiting, gone = asyncio.create_task(jobs.wait_for(context, ref, seconds)), asyncio.create_task(client_gone())
+async def _waited_for(context: Context, ref: str, seconds: float) -> stored.Job:
     try:
-        await asyncio.wait([waiting, gone], return_when=asyncio.FIRST_COMPLETED)
-        if not waiting.done():
-            raise ClientDisconnect
-        return waiting.result()
+        return await jobs.wait_for(context, ref, seconds)
     except asyncio.CancelledError:
         raise Unavailable(f"The server is stopping. The job is safe; ask for /v1/jobs/{ref} again shortly.") from None
-    finally:
-        waiting.cancel()
-        gone.cancel()
 
 
-async def outcome_within(context: Context, request: Request, job_id: str, seconds: float) -> Response:
+async def outcome_within(context: Context, job_id: str, seconds: float) -> Response:
     """The reply to a request that started a job."""
-    job = await _waited_for(context, request, job_id, seconds)
+    job = await _waited_for(context, job_id, seconds)
     if job.error is not None:
         return problem_response(job.error)
     return reply(shown(job), 201 if job.status == "succeeded" else 202, {"Location": f"/v1/jobs/{job.id}"})
@@ -71,11 +57,11 @@ def list_jobs(context: ContextDep, limit: Limit = 100, after: AfterNumber = 0) -
 
 
 @router.get("/{id}", responses=replies(Job))
-async def get_job(context: ContextDep, request: Request, id: JobRef, wait: Wait = 0) -> Response:
-    return reply(shown(await _waited_for(context, request, id, wait)))
+async def get_job(context: ContextDep, id: JobRef, wait: Wait = 0) -> Response:
+    return reply(shown(await _waited_for(context, id, wait)))
 
 
 @router.post("/{id}/cancel", responses=replies(Job))
-def cancel_job(context: ContextDep, id: JobRef) -> Response:
-    """A job that has already ended stays as it is."""
-    return reply(shown(jobs.cancel(context, id)))
+async def cancel_job(context: ContextDep, id: JobRef) -> Response:
+    """A job that has already ended stays as it is. A cancelled one has changed nothing."""
+    return reply(shown(await jobs.cancel(context, id)))

@@ -52,6 +52,8 @@ class Metrics:
             seconds.add_metric(list(map(str, labels)), buckets, total)
         yield from (requests, seconds)
         yield GaugeMetricFamily("fitserve_requests_in_flight", "Requests being answered.", self.in_flight)
+        held = self._context.admission.held_bytes
+        yield GaugeMetricFamily("fitserve_request_memory_bytes", "The memory that large requests have claimed.", held)
         yield CounterMetricFamily("fitserve_cache_hits", "Requests that found their model loaded.", cache.hits)
         yield CounterMetricFamily("fitserve_cache_misses", "Models loaded from disk.", cache.misses)
         yield GaugeMetricFamily("fitserve_cache_bytes", "The estimated size of the loaded models.", cache.size)

@@ -60,7 +60,7 @@ async def fit(
 ) -> Response:
     """Trains a new version. 201 if the job succeeds within `wait` seconds, else 202 with its `Location`."""
     job_id = await jobs.start_fit(context, name, *await upload_of(request, "wait"), idempotency_key)
-    return await outcome_within(context, request, job_id, wait)
+    return await outcome_within(context, job_id, wait)
 
 
 @router.post(
@@ -112,6 +112,12 @@ def list_versions(context: ContextDep, name: Name, limit: Limit = 100, after: Af
 @router.get("/{ref}", responses=replies(Version))
 def get_model(context: ContextDep, ref: Ref) -> Response:
     return reply(catalogue.version(context, ref))
+
+
+@router.post("/{name}/repair", responses=replies(Page[Version]))
+def repair_model(context: ContextDep, name: Name) -> Response:
+    """Rebuilds a damaged or lost index from the versions on disk, and lists them. Aliases must then be set again."""
+    return reply(catalogue.repair(context, name))
 
 
 @clean_up.delete("/{ref}", status_code=204)

@@ -10,6 +10,7 @@ from python_multipart.multipart import File
 
 from fitserve.data.readers.body import Body
 from fitserve.errors import InvalidRequest, UnreadableData
+from fitserve.workload import take_turn
 
 _MAX_PARTS = 100
 _PIECE_BYTES = 2**20
@@ -37,6 +38,7 @@ def read_form(body: Body, boundary: str) -> tuple[FormFile | None, list[tuple[st
         with body.open() as file:
             while piece := file.read(_PIECE_BYTES):
                 parser.write(piece)
+                take_turn()
     except (FormParserError, ValueError) as error:
         raise UnreadableData(f"The form cannot be read: {error}.") from None
     named = [((part.field_name or b"").decode(errors="replace"), part, _content(part, body)) for part in parts]

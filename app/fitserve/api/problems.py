@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problems."""
 
+import asyncio
 import logging
 from http import HTTPStatus
 
@@ -22,6 +23,7 @@ STATUSES = {
     "forbidden": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "request_stalled": 408,
     "conflict": 409,
     "too_large": 413,
     "unsupported_media_type": 415,
@@ -63,7 +65,9 @@ def problem_response(failure: Failure, path: str = "") -> Response:
     return Response(msgspec.json.encode(problem), problem.status, headers, "application/problem+json")
 
 
-def failure_of(error: Exception, request_id: str) -> Failure:
+def failure_of(error: BaseException, request_id: str) -> Failure:
+    if isinstance(error, asyncio.CancelledError):
+        return Failure("unavailable", "The server is stopping; try again shortly.")
     if isinstance(error, DomainError):
         return error.failure()
     log.error("A request failed", exc_info=error, extra={"request_id": request_id})

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,6 +11,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.data.arrays import Array
+from fitserve.data.readers.json import table_of_columns
+from fitserve.data.readers.limits import Limits
+from fitserve.data.table import Table, Wanted
 from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.wording import quoted
 
@@ -28,14 +32,14 @@ class Input(Struct):
     parameters: dict[str, Any] = {}
 
 
-class Wanted(Struct):
+class Output(Struct):
     name: str
     parameters: dict[str, Any] = {}
 
 
 class InferRequest(Struct):
     inputs: list[Input]
-    outputs: list[Wanted] | None = None
+    outputs: list[Output] | None = None
     id: str | None = None
     parameters: dict[str, Any] = {}
 
@@ -43,13 +47,16 @@ class InferRequest(Struct):
 _decode = msgspec.json.Decoder(InferRequest).decode
 
 
-def read_request(body: bytes, json_bytes: int) -> tuple[InferRequest, dict[str, Any]]:
-    """Gives the request without its data, and a column for each input: a list, or an Arrow array of binary numbers."""
+def read_request(body: bytes, json_bytes: int, positions: list[str]) -> tuple[InferRequest, dict[str, Any]]:
+    """Gives the request without its data, and a column for each input: a list, or an Arrow array of binary numbers.
+
+    A model that was fitted on X has `positions`, the names of its columns. One tensor may then hold them all.
+    """
     try:
         request = _decode(body[:json_bytes])
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidRequest(f"The body is no inference request: {error}.") from None
-    columns, at = {}, json_bytes
+    columns, at = dict[str, Any](), json_bytes
     for each in request.inputs:
         size = each.parameters.get("binary_data_size")
         if isinstance(size, int) and 0 <= size <= len(body) - at:
@@ -60,39 +67,55 @@ def read_request(body: bytes, json_bytes: int) -> tuple[InferRequest, dict[str, 
             values = each.data
         if each.name in columns:
             raise InvalidRequest(f"The input {quoted(each.name)} is given twice.")
-        columns[each.name] = _rows(each, values)
+        is_matrix = positions and len(request.inputs) == 1 and len(each.shape) == 2 and each.name not in positions
+        columns |= _by_position(each, values, positions) if is_matrix else {each.name: _rows(each, values)}
     request.inputs = []
     return request, columns
 
 
-def output_of(name: str, values: Array, datatype: str, binary: bool) -> tuple[dict[str, Any], bytes]:
-    described: dict[str, Any] = {"name": name, "datatype": datatype, "shape": values.shape}
-    if datatype == "BYTES":
-        values = np.array(
-            [each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in values], object
-        )
-    if not binary:
-        return described | {"data": values.ravel().tolist()}, b""
-    if datatype == "BYTES":
-        packed = b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, values))
-    else:
-        packed = values.astype(_DTYPES[datatype]).tobytes()
-    return described | {"parameters": {"binary_data_size": len(packed)}}, packed
+def read_as_table(
+    body: bytes, json_bytes: int, positions: list[str], limits: Limits, wanted: Wanted
+) -> tuple[InferRequest, Table]:
+    request, columns = read_request(body, json_bytes, positions)
+    return request, table_of_columns(columns, limits, wanted)
 
 
 def _rows(tensor: Input, values: list[Any] | Array) -> Any:
-    """Gives a value for each index of the first axis. The data may be flat, or nested to its shape."""
-    shape = tensor.shape
-    if isinstance(values, list) and shape == [len(values)]:
+    """Gives a value for each index of the first axis."""
+    if isinstance(values, list) and tensor.shape == [len(values)]:
         return values
-    try:
+    cells = _shaped(tensor, values)
+    return _column(cells.ravel() if cells.size == len(cells) else cells)
+
+
+def _by_position(tensor: Input, values: list[Any] | Array, positions: list[str]) -> dict[str, Any]:
+    if tensor.shape[1] != len(positions):
+        raise InvalidRequest(f"The input {quoted(tensor.name)} must have the shape [rows, {len(positions)}].")
+    return dict(zip(positions, map(_column, _shaped(tensor, values).T), strict=True))
+
+
+def _shaped(tensor: Input, values: list[Any] | Array) -> Array:
+    """The data may be flat, or nested to its shape."""
+    with suppress(ValueError):
         cells = np.array(values, object) if isinstance(values, list) else values
-        if not shape or min(shape) < 0 or cells.size != math.prod(shape):
-            raise ValueError
-        cells = cells.reshape(shape[0] if cells.size == shape[0] else shape)
-    except ValueError:
-        raise InvalidRequest(f"The input {quoted(tensor.name)} does not have the shape {quoted(shape)}.") from None
+        shape = tensor.shape
+        if shape and shape[0] >= 0 and min(shape[1:], default=1) > 0 and cells.size == math.prod(shape):
+            return cells.reshape(shape)
+    raise InvalidRequest(f"The input {quoted(tensor.name)} does not have the shape {quoted(tensor.shape)}.")
+
+
+def _column(cells: Array) -> Any:
     return pa.array(cells, from_pandas=True) if cells.ndim == 1 and cells.dtype != object else cells.tolist()
+
+
+def encoded(values: Array, datatype: str, binary: bool) -> bytes:
+    """Gives an output's bytes, or its JSON without the brackets."""
+    if datatype == "BYTES":
+        texts = [each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in values]
+        if binary:
+            return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, texts))
+        return msgspec.json.encode(texts)[1:-1]
+    return values.astype(_DTYPES[datatype]).tobytes() if binary else msgspec.json.encode(values.ravel().tolist())[1:-1]
 
 
 def _unpacked(tensor: Input, packed: bytes) -> list[Any] | Array:

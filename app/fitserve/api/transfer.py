@@ -1,6 +1,5 @@
 """Export and import."""
 
-import asyncio
 import os
 
 from fastapi import APIRouter, Request, Response
@@ -31,4 +30,4 @@ def export_model(context: ContextDep, ref: Ref) -> Response:
 async def import_model(context: ContextDep, request: Request, name: Name) -> Response:
     """Checks a file from export, and stores it as the name's next version."""
     body = await receive_body(dict(request.scope["headers"]), request.receive, context)
-    return reply(await asyncio.to_thread(transfer.import_version, context, name, body), 201)
+    return reply(await context.admission.run(transfer.import_version, context, name, body), 201)

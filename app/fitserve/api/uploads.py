@@ -1,6 +1,5 @@
 """Reads a request's body and query string."""
 
-import asyncio
 from collections.abc import Sequence
 from email.message import Message
 from functools import lru_cache
@@ -50,7 +49,7 @@ async def receive_body(headers: dict[bytes, bytes], receive: Receive, context: C
         return body
     if encoding != b"gzip":
         raise UnsupportedMediaType("The only Content-Encoding that fitserve reads is gzip.")
-    return await asyncio.to_thread(gunzip, body, limits)
+    return await context.admission.run(gunzip, body, limits)
 
 
 async def receive_upload(
@@ -63,12 +62,12 @@ async def receive_upload(
     pairs, name = _pairs(query_string), ""
     media_type, charset, boundary = _content_type(content_type)
     if media_type == "multipart/form-data":
-        file, more = await asyncio.to_thread(read_form, body, boundary)
+        file, more = await context.admission.run(read_form, body, boundary)
         body, pairs, media_type = body.another(), [*pairs, *more], ""
         if file is not None:
             body, name, (media_type, charset, _) = file.body, file.name, _content_type(file.content_type)
     if body.starts_with(GZIP):
-        body = await asyncio.to_thread(gunzip, body, context.limits)
+        body = await context.admission.run(gunzip, body, context.limits)
     query = _fields(pairs)
     if (decimal := query.pop("decimal", None)) not in _DECIMALS:
         raise InvalidRequest(f"decimal is point or comma, not {quoted(decimal)}.")

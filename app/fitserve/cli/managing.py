@@ -60,6 +60,15 @@ def delete(
 
 
 @commands.command()
+def repair(name: str, url: Url = None) -> None:
+    """Rebuild a model's damaged or lost index."""
+    with connected(url) as client:
+        found = client.repair(name)
+        lost = "" if client.aliases(name) else " It has no aliases; set any that it had again."
+    say(f"{name} has the versions {', '.join(str(each['version']) for each in found)}.{lost}")
+
+
+@commands.command()
 def jobs(limit: int = 20, url: Url = None, json: Json = False) -> None:
     """List the latest jobs."""
     with connected(url) as client:

@@ -43,16 +43,19 @@ def serve(
 
 @commands.command()
 def worker(
-    models: Models = None, device: Device = None, parent: Annotated[int | None, typer.Option(hidden=True)] = None
+    models: Models = None,
+    device: Device = None,
+    parent: Annotated[int | None, typer.Option(hidden=True)] = None,
+    name: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one training worker."""
     with _service(models=models, device=device) as settings:
-        from fitserve.jobs.tuning import tune_process
+        from fitserve.jobs.forking import start_fork_server
 
-        tune_process()
+        start_fork_server()
         from fitserve.jobs.worker import Worker
 
-        Worker(settings).run(parent)
+        Worker(settings, name).run(parent)
 
 
 @commands.command("secrets")

@@ -92,6 +92,11 @@ def delete(via: Exchange, /, ref: str) -> Flow[None]:
     yield from via.call("DELETE", _model(ref), repeatable=False)
 
 
+def repair(via: Exchange, /, name: str) -> Flow[list[Version]]:
+    """Rebuilds a damaged or lost index, and gives the versions. Aliases must then be set again."""
+    return (yield from via.call("POST", _model(name, "repair"))).json()["items"]
+
+
 def aliases(via: Exchange, /, name: str) -> Flow[dict[str, int]]:
     return {each["alias"]: each["version"] for each in (yield from _all(via, _model(name, "aliases")))}
 

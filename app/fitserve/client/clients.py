@@ -79,6 +79,7 @@ class _Calls(Generic[Http]):
     models = _Call(calls.models)
     versions = _Call(calls.versions)
     delete = _Call(calls.delete)
+    repair = _Call(calls.repair)
     aliases = _Call(calls.aliases)
     set_alias = _Call(calls.set_alias)
     delete_alias = _Call(calls.delete_alias)

@@ -33,7 +33,7 @@ def copy_groups(features: Features, y: Array, has_classes: bool) -> Array | None
         return None
     twins, inputs = found
     y = _object_codes(y) if y.dtype == object else y
-    _, firsts, pattern, copies = np.unique(_mixed(inputs.copy(), y[twins]), True, True, True)
+    _, firsts, pattern, copies = np.unique(mixed(inputs.copy(), y[twins]), True, True, True)
     if copies.max() == 1 or _targets_disagree(inputs, copies[pattern], y, has_classes):
         return None
     groups = np.arange(features.rows)
@@ -47,7 +47,7 @@ def _with_equal_inputs(columns: list[Array], rows: int) -> tuple[Array, Array] |
     """Finds the rows whose inputs some other row has too, and a hash of those. One precise column ends the search."""
     twins, hashes = np.arange(rows), np.zeros(rows, np.uint64)
     for count, values in enumerate(columns, 1):
-        hashes = _mixed(hashes, values if len(twins) == rows else values[twins])
+        hashes = mixed(hashes, values if len(twins) == rows else values[twins])
         if (last := count == len(columns)) or count.bit_count() == 1:
             ordered = np.sort(hashes)
             if not len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
@@ -61,7 +61,7 @@ def _with_equal_inputs(columns: list[Array], rows: int) -> tuple[Array, Array] |
 def _targets_disagree(inputs: Array, copies: Array, y: Array, has_classes: bool) -> bool:
     """Tells whether rows with equal inputs have targets that were drawn apart. `copies` counts the row itself."""
     _, index, counts = np.unique(inputs, return_inverse=True, return_counts=True)
-    agreement, by_chance = float(np.mean((copies - 1) / (counts[index] - 1))), _chance_of_equal(y)
+    agreement, by_chance = float(np.mean((copies - 1) / (counts[index] - 1))), chance_of_equal(y)
     differ = 1 - agreement > MIN_DISAGREEMENT * (1 - by_chance)
     return differ and (has_classes or agreement <= MAX_CHANCE_FACTOR * by_chance)
 
@@ -72,12 +72,12 @@ def _expected_by_chance(columns: list[Array], numbers: int, y: Array, groups: Ar
     for index, values in enumerate([*columns, y]):
         few = numbers <= index < len(columns) or len(np.unique(_sample(values))) <= MAX_DISCRETE_VALUES
         # A measurement repeats in copies alone, so its own chance of repeating is judged without them.
-        expected *= _chance_of_equal(values if few else values[originals])
+        expected *= chance_of_equal(values if few else values[originals])
         discrete &= few
     return pairs <= MAX_CHANCE_FACTOR * expected or (discrete and rows >= MIN_ROWS_A_COMBINATION * len(originals))
 
 
-def _chance_of_equal(values: Array) -> float:
+def chance_of_equal(values: Array) -> float:
     """Estimates the chance that two different rows have the same value."""
     counts = np.unique(sample := _sample(values), return_counts=True)[1]
     return float(counts @ (counts - 1.0)) / max(len(sample) * (len(sample) - 1), 1)
@@ -89,7 +89,7 @@ def _sample(values: Array) -> Array:
     return values[np.random.default_rng(0).choice(len(values), _SAMPLE_ROWS, replace=False)]
 
 
-def _mixed(hashes: Array, values: Array) -> Array:
+def mixed(hashes: Array, values: Array) -> Array:
     """Folds a column into the hashes, in place. Adding zero makes one value of 0.0 and -0.0."""
     hashes ^= (values + 0.0).view(np.uint64) if values.dtype.kind == "f" else values.astype(np.uint64)
     hashes ^= hashes >> _SHIFT

@@ -15,6 +15,7 @@ from fitserve.data.words import Tokens, tokens_of
 
 Result = TypeVar("Result")
 NONE: Mapping[str, Any] = MappingProxyType({})
+Slice = slice  # `Features` has a method of that name.
 _ALL = slice(0, None)
 _BLOCK_BYTES = 2**19  # Short columns are stacked, so that a wide table takes few calls. A long one is not worth a copy.
 
@@ -59,14 +60,17 @@ class Features:
             cells={name: Cells(each.column.take(rows)) for name, each in self.cells.items()},
         )
 
-    def by_blocks(self, work: Callable[[Array, slice], Result], sources: Array | None = None) -> list[Result]:
+    def slice(self, start: int, most: int) -> "Features":
+        return self if not start and most >= self.rows else self.take(np.arange(start, min(start + most, self.rows)))
+
+    def by_blocks(self, work: Callable[[Array, Slice], Result], sources: Array | None = None) -> list[Result]:
         """Runs the work on matrices of a few number rows at a time. It also gets their place among the `sources`."""
         numbers = self.numbers
         if isinstance(numbers, np.ndarray):
             return [work(numbers if sources is None else numbers.take(sources, 0), _ALL)]
         chosen = numbers if sources is None else [numbers[source] for source in sources.tolist()]
 
-        def of_block(place: slice) -> Result:
+        def of_block(place: Slice) -> Result:
             own = chosen[place]
             return work(
                 own[0][None] if len(own) == 1 else np.concatenate(own, dtype=np.float64).reshape(len(own), -1), place

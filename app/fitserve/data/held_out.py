@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,17 +38,14 @@ def losses_without_each_part(losses: Array) -> Array:
     return np.where(np.eye(losses.shape[-1], dtype=bool), 0, losses[..., None, :]).sum(-1)
 
 
-def chosen_without_each_part(candidates: Sequence[HeldOut], losses: Array, what: str) -> HeldOut:
+def chosen_without_each_part(candidate: Callable[[int], HeldOut], losses: Array, what: str) -> HeldOut:
     """Gives each part the outputs of the candidate that did best on the other parts. `losses` is (candidates, parts).
 
     The best candidate's own outputs would flatter it, since it won partly by luck on those very rows.
     """
-    return with_choices(
-        candidates[0],
-        losses_without_each_part(losses).argmin(0).tolist(),
-        lambda index, _, own: candidates[index].outputs[own],
-        what,
-    )
+    choices = losses_without_each_part(losses).argmin(0).tolist()
+    candidate = lru_cache(1)(candidate)  # With many classes, the outputs of every candidate would be too much to hold.
+    return with_choices(candidate(choices[0]), choices, lambda index, _, own: candidate(index).outputs[own], what)
 
 
 def with_choices(

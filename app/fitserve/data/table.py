@@ -2,12 +2,13 @@
 
 import base64
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Literal
+from itertools import filterfalse, islice
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ from fitserve.notices import Notice
 from fitserve.wording import quoted, suggestion
 
 Decimal = Literal[".", ","]
+_MAX_UNREAD_NAMES = 1000
 
 
 def folded(text: str) -> str:
@@ -69,6 +71,37 @@ def _as_words(name: str) -> str:
     return folded(name.replace("_", " "))
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that are worth reading: any that `Table.find` could give for some names, or with None all."""
+
+    words: frozenset[str] | None = None
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Wanted":
+        return cls(frozenset(map(_as_words, names)))
+
+    def with_kept(self, fields: Mapping[str, Any]) -> "Wanted":
+        """Adds those that a request's `keep` passes through. The option is checked later."""
+        kept = fields.get("keep")
+        if self.words is None or not isinstance(kept, str | list):
+            return self
+        return Wanted(
+            self.words.union(_as_words(str(name)) for name in (kept.split(",") if isinstance(kept, str) else kept))
+        )
+
+    def split(self, names: Iterable[str]) -> tuple[list[str], tuple[str, ...]]:
+        """Gives those to read, and some of the others."""
+        names = list(names)
+        if self.words is None:
+            return names, ()
+        read = [name for name in names if _as_words(name) in self.words]
+        return read, tuple(islice(filterfalse(set(read).__contains__, names), _MAX_UNREAD_NAMES))
+
+
+ALL_COLUMNS = Wanted()
+
+
 def _keep() -> None:
     pass
 
@@ -84,6 +117,7 @@ class Table:
     release: Callable[[], None] = _keep  # Lets the system take back a mapped file's pages until they are read again.
     dataset: str | None = None  # Its id, if it is a stored one.
     sha256: str | None = None  # Of the file that it was read from.
+    unread: tuple[str, ...] = ()  # The names of columns that were not wanted, one of which may be a misspelling.
 
     def find(self, name: str) -> Column | None:
         if name in self.columns:
@@ -98,7 +132,9 @@ class Table:
         return column
 
     def lacks(self, name: str) -> MissingColumn:
-        return MissingColumn(f"The data has no column {quoted(name)}. {suggestion(name, self.columns)}", name)
+        return MissingColumn(
+            f"The data has no column {quoted(name)}. {suggestion(name, [*self.columns, *self.unread])}", name
+        )
 
     def take(self, rows: Array) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}

@@ -10,8 +10,9 @@ from pyarrow import csv
 
 from fitserve.notices import Notice
 
-TableFormat = Literal["csv", "parquet", "arrow"]
+TableFormat = Literal["csv", "tsv", "parquet", "arrow", "arrow_file"]
 
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
 
@@ -22,30 +23,48 @@ class TableWriter:
     def __init__(self, file: IO[bytes], form: TableFormat) -> None:
         self.file, self._form = file, form
         self._writer: Any = None
+        self._last: pa.RecordBatch | None = None  # It is held back, to carry the warnings.
 
-    def write(self, part: pa.Table, notices: list[Notice] | None = None) -> None:
-        """The last part comes with the warnings, which Arrow and Parquet keep as metadata."""
-        part = _for_spreadsheets(part) if self._form == "csv" else part
+    @property
+    def is_empty(self) -> bool:
+        return self._writer is None
+
+    def write(self, part: pa.Table) -> None:
+        part = _for_spreadsheets(part) if self._form in _SEPARATORS else part
+        if self._form == "arrow_file":  # It has one dictionary for all its batches, and the parts may not.
+            part = pa.table(list(map(_spelt_out, part.columns)), part.column_names, metadata=part.schema.metadata)
         if self._writer is None:
             self._schema, self._writer = part.schema, self._opened(part.schema)
-        part, metadata = part.cast(self._schema), {"warnings": msgspec.json.encode(notices)}
-        if notices is not None and self._form == "arrow":
-            *batches, last = part.to_batches()
-            self._writer.write_table(pa.Table.from_batches(batches, self._schema))
-            self._writer.write_batch(last, custom_metadata=metadata)
-        else:
-            self._writer.write_table(part)
-        if notices is not None:
-            if self._form == "parquet":
-                self._writer.add_key_value_metadata(metadata)
-            self._writer.close()
+        part = part.cast(self._schema)
+        if not self._form.startswith("arrow"):
+            return self._writer.write_table(part)
+        for batch in part.to_batches():
+            if self._last is not None:
+                self._writer.write_batch(self._last)
+            self._last = batch
+        return None
+
+    def finish(self, notices: list[Notice]) -> None:
+        """Arrow and Parquet keep the warnings as metadata."""
+        metadata = {"warnings": msgspec.json.encode(notices)}
+        if self._last is not None:
+            self._writer.write_batch(self._last, custom_metadata=metadata)
+        if self._form == "parquet":
+            self._writer.add_key_value_metadata(metadata)
+        self._writer.close()
 
     def _opened(self, schema: pa.Schema) -> Any:
+        if self._form in _SEPARATORS:
+            return csv.CSVWriter(self.file, schema, write_options=csv.WriteOptions(delimiter=_SEPARATORS[self._form]))
         if self._form != "parquet":
-            return (csv.CSVWriter if self._form == "csv" else pa.ipc.new_stream)(self.file, schema)
+            return (pa.ipc.new_stream if self._form == "arrow" else pa.ipc.new_file)(self.file, schema)
         # Compressing or indexing probabilities gains nothing.
         labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
         return pq.ParquetWriter(self.file, schema, use_dictionary=labels, compression="none", write_statistics=False)
+
+
+def _spelt_out(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

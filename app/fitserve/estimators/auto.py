@@ -27,6 +27,7 @@ class Auto(DefaultFamily):
     predictor = BaggedNetwork  # The one that no other kind has.
     takes_interactions = True
     blends = True
+    min_cells_for_gpu = 20_000_000
 
     def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
         return "generation" if target.is_sequence else super().task(target, has_exposure, notices)

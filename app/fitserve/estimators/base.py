@@ -4,6 +4,7 @@ A kind's options and its predictor import no torch, so that the API can validate
 the module that trains.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -118,6 +119,7 @@ class Estimator(Strict):
     takes_interactions: ClassVar[bool] = False
     needs_column: ClassVar[tuple[TypeName, ...]] = ()  # One of these types, if any are listed.
     holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
+    min_cells_for_gpu: ClassVar[float] = math.inf  # A smaller table is fitted sooner on the CPU.
 
     def task(self, target: TargetColumn, has_exposure: bool, notices: list[Notice]) -> Task:
         """Gives the task when the request names none."""

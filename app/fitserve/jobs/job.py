@@ -7,10 +7,11 @@ from msgspec import Struct
 from fitserve.errors import Failure
 
 APPLICATION, APPLICATION_VERSION = "fitserve", "1"
-QUEUE, CUDA_QUEUE, WORKFLOW, PROGRESS = "jobs", "cuda_jobs", "run_job", "progress"
+QUEUE, SMALL_QUEUE, CUDA_QUEUE, WORKFLOW = "jobs", "small_jobs", "cuda_jobs", "run_job"
 EVALUATION = "~evaluation"  # Stands where a model's name would.
 CUDA = ".cuda"  # Ends the id of a worker that has a GPU.
-RUNS = 3  # A job that kills its worker this often fails.
+RUNS = 3  # A job fails once this many workers have died with it in hand.
+MEMORY_ADVICE = "use fewer rows or terms, or a smaller batch_size"
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -22,19 +23,32 @@ class Order(Struct):
     spec: dict[str, Any]
     input: str
     fingerprint: str | None = None  # Of the request, if it had an idempotency key.
+    is_small: bool = False  # It may run beside another job.
 
     @property
     def evaluates(self) -> bool:
         return self.name == EVALUATION
 
     @property
+    def device(self) -> str:
+        return self.spec.get("device", "auto")
+
+    @property
     def queue(self) -> str:
-        return CUDA_QUEUE if self.spec.get("device") == "cuda" else QUEUE
+        return CUDA_QUEUE if self.device == "cuda" else SMALL_QUEUE if self.is_small else QUEUE
 
 
 class Outcome(Struct):
     result: Any = None
     error: Failure | None = None
+
+
+class Moved(Exception):
+    """The job is to wait again, in this queue."""
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(queue)
+        self.queue = queue
 
 
 class Job(Struct):

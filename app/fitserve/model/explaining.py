@@ -21,10 +21,11 @@ from fitserve.model.model import Model
 from fitserve.notices import Notice
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.sequence import TokenIds
-from fitserve.preparation.text import TextTerms
+from fitserve.preparation.text import TextTerms, grams_of
 from fitserve.validation import Strict
 
 MAX_ROWS, MAX_CELLS = 1000, 500_000
+_PIECE_ROWS = 50
 
 
 class ExplainOptions(Strict):
@@ -41,15 +42,19 @@ class Explanation(Struct, omit_defaults=True, rename={"label": "class"}):
 
 
 def explain_rows(model: Model, table: Table, options: ExplainOptions, notices: list[Notice]) -> list[Explanation]:
-    schema, target = model.schema, model.target
-    if table.rows > MAX_ROWS or table.rows * len(schema.encoders) > MAX_CELLS:
+    if table.rows > MAX_ROWS or table.rows * len(model.schema.encoders) > MAX_CELLS:
         raise TooLarge(f"explain takes up to {MAX_ROWS:,} rows and {MAX_CELLS:,} cells at a time; send fewer rows.")
-    if not table.rows:
-        return []
-    with table.locating():
-        prepared = model.prepare(table, tally := Tally())
-        chosen, contrast = _contrast(model, model.outputs(prepared), options)
+    tally, pieces = Tally(), model.pace(_PIECE_ROWS).pieces(table)
+    found = [each for _, piece in pieces for each in _explained(model, piece, options, tally)]
     notices += tally.notices()
+    return found
+
+
+def _explained(model: Model, table: Table, options: ExplainOptions, tally: Tally) -> list[Explanation]:
+    schema, target = model.schema, model.target
+    with table.locating():
+        _, prepared = model.prepare(table, tally)
+        chosen, contrast = _contrast(model, model.outputs(prepared), options)
     found = _attribution(model, prepared, contrast)
     columns = dict(found.columns)
     for name, scaled in ((schema.offset, np.asarray), (schema.exposure, np.log)):
@@ -120,16 +125,15 @@ def _by_word(encoder: Any, table: Table, parts: list[list[tuple[int, float]]]) -
             for token, part in row:
                 words[encoder.tokens[token - RESERVED] if token >= RESERVED else "(unknown)"] += part
     elif isinstance(encoder, TextTerms) and (column := table.find(encoder.name)) is not None:
-        names, tokens = encoder.term_names(), tokens_of(column)
+        names, tokens = encoder.term_names, tokens_of(column)
         for words, row, start, end in zip(found, parts, tokens.starts, tokens.starts[1:], strict=False):
-            own = {tokens.words[index] for index in tokens.ids[start:end]}
+            spelt_with = defaultdict(list)
+            for word in dict.fromkeys(tokens.words[index] for index in tokens.ids[start:end].tolist()):
+                for gram in set(grams_of(word)):
+                    spelt_with[gram].append(word)
             for term, part in row:
                 name = names[term]
-                owners = (
-                    name.split(" ")
-                    if term < encoder.word_terms
-                    else [word for word in own if name[1:-1] in f" {word} "]
-                )
+                owners = name.split(" ") if term < encoder.word_terms else spelt_with[name[1:-1]]
                 for word in owners:
                     words[word] += part / len(owners)
     return [dict(sorted(words.items(), key=lambda item: -abs(item[1]))) for words in found]

@@ -12,7 +12,7 @@ from fitserve.data.arrays import Array, first
 from fitserve.data.features import Features
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
-from fitserve.data.table import Table
+from fitserve.data.table import Table, Wanted
 from fitserve.data.tally import Tally
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue
@@ -25,12 +25,17 @@ from fitserve.model.influence import Influence
 from fitserve.model.members import Blend, Member, distribution_of, outputs_of
 from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.noise import Noise
+from fitserve.model.pacing import Pace
 from fitserve.model.rows import rows_that_count
 from fitserve.notices import Notice
 from fitserve.preparation.prepared import Prepared
 from fitserve.wording import counted, listed, quoted
+from fitserve.workload import claim
 
 _OF_ANY_MEMBER = "trees", "telling_words"
+# About what one row takes while it is worked on: in all, for each term, for each class, and in a network.
+_ROW_BYTES, _TERM_BYTES, _OUTPUT_BYTES, _NETWORK_ROW_BYTES = 128, 16, 32, 4096
+_PIECE_ROWS, _SLOW_PIECE_ROWS, _NETWORK_PIECE_ROWS = 16_384, 2048, 64  # Fewer are not worth a piece of their own.
 
 
 class Model(Struct, dict=True, frozen=True):
@@ -83,8 +88,39 @@ class Model(Struct, dict=True, frozen=True):
         self.check(rows, tally)
         return rows
 
-    def prepare(self, rows: Table | Features, tally: Tally) -> list[Prepared]:
-        return self.prepared(self.encode(rows, tally), tally)
+    def labelled(self, table: Table) -> tuple[Features, Array]:
+        return self.schema.read(table), self.target.encode(table.require(self.target.name))
+
+    def prepare(self, rows: Table | Features, tally: Tally) -> tuple[Features, list[Prepared]]:
+        return (features := self.encode(rows, tally)), self.prepared(features, tally)
+
+    def prepared(self, features: Features, tally: Tally) -> list[Prepared]:
+        """Gives the rows as each member wants them. Members that read text would each find the same rows wanting."""
+        heard = self.text_reader
+        return [each.preparation.apply(features, tally if each is heard else Tally()) for each in self.members]
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        """The columns that predict, score and explain may look for."""
+        return Wanted.of([*self.schema.inputs, self.target.name, *filter(None, [self.weight])])
+
+    @cached_property
+    def output_width(self) -> int:
+        return len(self.target.classes or ()) or 1
+
+    @cached_property
+    def positions(self) -> list[str]:
+        """The columns of X, in order, if the model was fitted on such a matrix."""
+        known = {*self.schema.inputs, *self.ignored} - {self.target.name}
+        return names if set(names := [f"x{index}" for index in range(len(known))]) == known else []
+
+    def pace(self, least_rows: int | None = None) -> Pace:
+        terms = sum(len(each.preparation.means) + len(each.preparation.categories) for each in self.members)
+        row_bytes = _ROW_BYTES + _TERM_BYTES * terms + _OUTPUT_BYTES * self.output_width
+        row_bytes += sum(_NETWORK_ROW_BYTES for each in self.members if each.predictor.is_network)
+        row_bytes += sum(math.prod(image.shape) for each in self.members for image in each.preparation.images)
+        usual = _NETWORK_PIECE_ROWS if self.has_network else _SLOW_PIECE_ROWS if self.is_slow else _PIECE_ROWS
+        return Pace(row_bytes, least_rows or usual, [each.name for each in self.schema.cells if each.holds != "image"])
 
     def intervals(
         self, features: Features, prepared: Sequence[Prepared], outputs: Array, kind: str, level: float
@@ -93,11 +129,6 @@ class Model(Struct, dict=True, frozen=True):
         if kind == "confidence" or self.noise is None or (self.blend is None and self.lead.predictor.has_intervals):
             return self.lead.predictor.intervals(prepared[0], kind, level)
         return self.noise.intervals(features, outputs, level)
-
-    def prepared(self, features: Features, tally: Tally) -> list[Prepared]:
-        """Gives the rows as each member wants them. Members that read text would each find the same rows wanting."""
-        heard = self.text_reader
-        return [each.preparation.apply(features, tally if each is heard else Tally()) for each in self.members]
 
     @cached_property
     def text_reader(self) -> Member | None:
@@ -112,15 +143,18 @@ class Model(Struct, dict=True, frozen=True):
     def predict(self, table: Table, notices: list[Notice]) -> Array:
         if not table.rows:
             return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
-        with table.locating():
-            outputs = self.outputs(self.prepare(table, tally := Tally()))
+        outputs, tally = [], Tally()
+        for _, piece in self.pace().pieces(table):
+            with piece.locating():
+                outputs.append(self.outputs(self.prepare(piece, tally)[1]))
         notices += tally.notices()
-        return outputs
+        return np.concatenate(outputs)
 
     def score(self, table: Table, notices: list[Notice], threshold: Threshold | None = None) -> tuple[int, Metrics]:
         """Gives the rows that counted, and the metrics; weighted if the table has the column that training was."""
         if not table.rows:
             raise InvalidRequest("There are no rows to score.")
+        claim("scores", table.rows * (_ROW_BYTES + _OUTPUT_BYTES * self.output_width))
         name = self.target.name
         weight = self.weight if self.weight is not None and table.find(self.weight) else None
         with table.locating():

@@ -40,6 +40,7 @@ class TextTerms(Struct, dict=True, frozen=True):
     def width(self) -> int:
         return len(self.kept)
 
+    @cached_property
     def term_names(self) -> list[str]:
         names, shorter = list(self.words), self.words
         for keys in self.runs:
@@ -92,7 +93,7 @@ def learn_text(
     if not tokens.words:
         raise Useless("holds no words")
     with_grams = len(tokens.ids) <= MAX_WORDS_FOR_CHARACTER_RUNS if options.char_ngrams is None else options.char_ngrams
-    grams = list(dict.fromkeys(gram for word in tokens.words for gram in _grams(word))) if with_grams else []
+    grams = list(dict.fromkeys(gram for word in tokens.words for gram in grams_of(word))) if with_grams else []
     counts, runs = _counted(
         tokens, tokens.ids, len(tokens.words), [None] * ((options.ngrams or 1) - 1), _indices(grams)
     )
@@ -124,7 +125,7 @@ def _counted(
         heads = positions(keys, runs[-1])
         parts.append(counts_of(heads, tokens.starts, len(runs[-1])))
     if gram_ids:
-        of_words = [[i for gram in _grams(word) if (i := gram_ids.get(gram)) is not None] for word in tokens.words]
+        of_words = [[i for gram in grams_of(word) if (i := gram_ids.get(gram)) is not None] for word in tokens.words]
         lists = pa.array(of_words, pa.large_list(pa.int32()))
         per_word = counts_of(lists.flatten().to_numpy(), lists.offsets.to_numpy(), len(gram_ids))
         parts.append(counts_of(tokens.ids, tokens.starts, len(tokens.words)) @ per_word)
@@ -135,6 +136,6 @@ def _indices(texts: list[str]) -> dict[str, int]:
     return {text: index for index, text in enumerate(texts)}
 
 
-def _grams(word: str) -> Iterator[str]:
+def grams_of(word: str) -> Iterator[str]:
     padded = f" {word[:_LONGEST_SPELT_WORD]} "
     return (padded[start : start + size] for size in range(2, 6) for start in range(len(padded) - size + 1))

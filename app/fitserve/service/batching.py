@@ -1,6 +1,7 @@
 """Runs a network off the event loop, on all the requests that arrived while it was last busy."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from fitserve.errors import DomainError
 from fitserve.model.model import Model
 from fitserve.preparation.prepared import Prepared, stacked
 
-_MOST_ROWS = 32  # A request with more runs by itself, so that it holds up no other.
+MAX_BATCHED_ROWS = 32  # A request with more runs by itself, so that it holds up no other.
+_THREADS = 16  # So many networks can run at once.
 
 _Waiting = list[tuple[list[Prepared], asyncio.Future[Array]]]
 
@@ -18,10 +20,10 @@ class Batcher:
     def __init__(self) -> None:
         self._waiting: dict[int, _Waiting] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._threads = ThreadPoolExecutor(_THREADS)
 
     async def outputs(self, model: Model, prepared: list[Prepared]) -> Array:
-        if prepared[0].rows > _MOST_ROWS:
-            return await asyncio.to_thread(model.outputs, prepared)
+
         if id(model) not in self._waiting:
             self._waiting[id(model)] = []
             self._tasks.add(task := asyncio.create_task(self._drain(model)))
@@ -33,7 +35,7 @@ class Batcher:
     async def _drain(self, model: Model) -> None:
         while batch := self._waiting[id(model)]:
             self._waiting[id(model)] = []
-            results = await asyncio.to_thread(_answer, model, [prepared for prepared, _ in batch])
+            results = await asyncio.wrap_future(self._threads.submit(_answer, model, [own for own, _ in batch]))
             for (_, future), result in zip(batch, results, strict=True):
                 if future.done():
                     continue

@@ -8,8 +8,8 @@ from fitserve.data.readers.model_json import ModelJsonReader, reader_for
 from fitserve.data.schema import Schema
 from fitserve.model.answers import PredictOptions
 from fitserve.model.model import Model
-from fitserve.store.index import Key
 from fitserve.store.models import ModelStore
+from fitserve.store.references import Key
 
 _OVERHEAD_BYTES = 100_000  # A model's decoder and lookup tables, roughly.
 
@@ -55,6 +55,9 @@ class ModelCache:
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(key))
         return await asyncio.shield(self._loading[key])
+
+    def evict(self, keys: list[Key]) -> None:
+        self.size -= sum(self._loaded.pop(key)[1] for key in keys if key in self._loaded)
 
     async def _load(self, key: Key) -> Loaded:
         try:

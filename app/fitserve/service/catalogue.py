@@ -1,7 +1,7 @@
 """Finds and deletes what is stored, and lists it a page at a time. `after` is the `next` of the page before."""
 
-import asyncio
 import logging
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,7 @@ from fitserve.model.version import Version
 from fitserve.report import pages
 from fitserve.service.cache import Loaded
 from fitserve.service.context import Context
-from fitserve.store.index import Key
+from fitserve.store.references import Key
 from fitserve.store.tables import Dataset
 
 log = logging.getLogger(__name__)
@@ -49,8 +49,18 @@ def delete_model(context: Context, ref: str) -> None:
     context.models.delete(ref)
 
 
+def repair(context: Context, name: str) -> Page[Version]:
+    context.models.repair(name)
+    return versions(context, name, sys.maxsize, 0)
+
+
 async def loaded(context: Context, ref: str) -> Loaded:
     return await context.cache.get(ref)
+
+
+def unload(context: Context, name: str) -> None:
+    """Frees the memory of a name's versions. A request loads its version again."""
+    context.cache.evict(context.models.keys(name))
 
 
 def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
@@ -59,14 +69,14 @@ def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
 
 async def summary(context: Context, ref: str, limit: int, after: int) -> dict[str, Any]:
     key, model, _ = await context.cache.get(ref)
-    found = await asyncio.to_thread(model.summary, slice(after, after + limit))
+    found = await context.admission.run(model.summary, slice(after, after + limit))
     more = after + limit < found["terms_total"]
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
 
 
 async def report(context: Context, ref: str) -> str:
     key, model, _ = await context.cache.get(ref)
-    return await asyncio.to_thread(lambda: pages.report_page(model, context.models.version(key)))
+    return await context.admission.run(lambda: pages.report_page(model, context.models.version(key)))
 
 
 def front_page(context: Context) -> str:

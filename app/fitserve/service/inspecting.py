@@ -1,6 +1,5 @@
 """Score and explain: how good a model is on some rows, and why it answers them as it does."""
 
-import asyncio
 from typing import Any
 
 from msgspec import Struct
@@ -38,16 +37,23 @@ class Explanations(Struct):
 
 async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Scores:
     key, model, _ = await context.cache.get(ref)
-    fields, table = await read_table(context, upload, query)
-    options = validated(ScoreOptions, fields)
-    notices = list(table.warnings)
-    rows, metrics = await asyncio.to_thread(model.score, table, notices, options.threshold)
-    return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
+
+    def work() -> Scores:
+        fields, table = read_table(context, upload, query, model.wanted)
+        notices = list(table.warnings)
+        rows, metrics = model.score(table, notices, validated(ScoreOptions, fields).threshold)
+        return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
+
+    return await context.admission.run(work)
 
 
 async def explain(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Explanations:
     key, model, _ = await context.cache.get(ref)
-    fields, table = await read_table(context, upload, query)
-    notices = list(table.warnings)
-    found = await asyncio.to_thread(explain_rows, model, table, validated(ExplainOptions, fields), notices)
-    return Explanations(key.name, key.version, found, notices)
+
+    def work() -> Explanations:
+        fields, table = read_table(context, upload, query, model.wanted)
+        notices = list(table.warnings)
+        found = explain_rows(model, table, validated(ExplainOptions, fields), notices)
+        return Explanations(key.name, key.version, found, notices)
+
+    return await context.admission.run(work)

@@ -1,7 +1,7 @@
 """Starts fits, waits for jobs and cancels them."""
 
 import asyncio
-import time
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 
 from fitserve.data.readers.upload import Upload
 from fitserve.data.table import Table
-from fitserve.errors import Conflict, InvalidRequest, NotFound, QueueFull, Unavailable
+from fitserve.errors import Conflict, CorruptStore, InvalidRequest, NotFound, QueueFull, Unavailable
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.jobs.job import CUDA, EVALUATION, Job, Order
 from fitserve.names import require_name
@@ -18,60 +18,54 @@ from fitserve.service.intake import read_source
 from fitserve.store.tables import new_id
 from fitserve.training.spec import FitSpec
 from fitserve.validation import validated
+from fitserve.workload import take_turn
+
+_SMALL_JOB_ROWS, _SMALL_JOB_BYTES = 2000, 2**22
+_RECORDING_SECONDS = 2  # For a worker to record a job that published just before its cancel.
 
 
 async def start_fit(context: Context, name: str, upload: Upload, query: dict[str, Any], key: str | None) -> str:
     """Returns the job's id. The same idempotency key gives the same job."""
     require_name(name)
-    return await _start(context, name, FitSpec, upload, query, key)
+    return await context.admission.run(_start, context, name, FitSpec, upload, query, key)
 
 
 async def start_evaluation(context: Context, upload: Upload, query: dict[str, Any], key: str | None) -> str:
-    return await _start(context, EVALUATION, EvaluationSpec, upload, query, key)
+    return await context.admission.run(_start, context, EVALUATION, EvaluationSpec, upload, query, key)
 
 
-async def _start(
+def _start(
     context: Context, name: str, kind: type[FitSpec], upload: Upload, query: dict[str, Any], key: str | None
 ) -> str:
-    fields, source = await read_source(context, upload, _nested(query, kind), with_checksum=True)
+    fields, source = read_source(context, upload, _nested(query, kind))
     if isinstance(source, Table) and source.positional:
         fields.setdefault("target", "y")
-    return await asyncio.to_thread(_submit, context, name, validated(kind, fields), source, upload, key)
+    take_turn()
+    return _submit(context, name, validated(kind, fields), source, upload, key)
 
 
 async def wait_for(context: Context, ref: str, seconds: float) -> Job:
-    """The job once it has ended, or as it is when the time is up."""
-    started = time.monotonic()
-    while True:
-        revision = context.queue.revision()
-        try:
-            job = await asyncio.to_thread(context.queue.get, ref)
-        except Unavailable:  # The job is safe in the queue, so an outage need not end the wait.
-            if time.monotonic() - started >= seconds:
-                raise
-            await asyncio.sleep(0.5)
-            continue
-        ref = job.id
-        while not job.ended and context.queue.revision() == revision:
-            if (waited := time.monotonic() - started) >= seconds:
-                return job
-            await asyncio.sleep(min(0.001 + waited / 200, 0.1))  # The delay stays a small share of the job's time.
-        if job.ended or time.monotonic() - started >= seconds:
-            return job
+    return await context.waiters.wait_for(ref, seconds)
 
 
 def newest(context: Context, limit: int, after: int) -> list[Job]:
     return context.queue.newest(limit, after)
 
 
-def cancel(context: Context, ref: str) -> Job:
-    """A job that has ended stays as it is."""
-    job = context.queue.get(ref)
-    if not job.ended:
+async def cancel(context: Context, ref: str) -> Job:
+    """A job that has ended stays as it is, and one that has published succeeds."""
+    job_id = await asyncio.to_thread(_cancel, context, ref)
+    return await wait_for(context, job_id, _RECORDING_SECONDS)
+
+
+def _cancel(context: Context, ref: str) -> str:
+    if not (job := context.queue.get(ref)).ended:
+        context.tables.delete_input(job.order.input)  # From here on it cannot publish.
+        with suppress(CorruptStore):
+            if not job.order.evaluates and context.models.published_by(job.order.name, job.id):
+                return job.id
         context.queue.cancel(job.id)
-        job = context.queue.get(job.id)
-        context.tables.delete_input(job.order.input)
-    return job
+    return job.id
 
 
 def _nested(query: dict[str, Any], kind: type[FitSpec]) -> dict[str, Any]:
@@ -111,8 +105,15 @@ def _submit(context: Context, name: str, fit: FitSpec, source: Table | str, uplo
         raise InvalidRequest('No worker has a CUDA device; use "device": "auto", or start a worker on a GPU.')
     trial = fit.promote.dataset if fit.promote else None
     held = context.tables.add_input({"table": source, "side": fit.estimator.side_dataset, "trial": trial})
-    order = Order(name, spec, held, fingerprint)
-    context.queue.submit(job_id, order)
+    rows, size = context.tables.input_size(held)
+    is_small = rows <= _SMALL_JOB_ROWS and size <= _SMALL_JOB_BYTES and not fit.tune and not fit.budget_seconds
+    order = Order(name, spec, held, fingerprint, is_small)
+    try:
+        context.queue.submit(job_id, order)
+    except Unavailable:
+        if key is None:  # The order may yet arrive, and must then not run. With a key, the caller's retry finds it.
+            context.tables.delete_input(held)
+        raise
     if key is None:
         return job_id
     job = context.queue.get(job_id)

@@ -1,201 +1,191 @@
-"""Predict. Whatever the format of the request and of the reply, rows pass through `_answered`."""
+"""Predict, for every format of request and reply. A few rows are answered on the event loop, and more in pieces."""
 
-import asyncio
-import json
-from collections.abc import Awaitable, Mapping
-from functools import lru_cache
-from typing import IO, Any, NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from fitserve.cores import BATCH_BYTES, pieces
 from fitserve.data.features import Features
-from fitserve.data.readers.body import Body, on_content
-from fitserve.data.readers.json import from_columns
-from fitserve.data.readers.model_json import Decoded, decode_to_file, passed_through
+from fitserve.data.readers.json import table_of_columns
+from fitserve.data.readers.model_json import Decoded, decode_apart, passed_through
+from fitserve.data.readers.text import count_of
 from fitserve.data.readers.upload import Upload
-from fitserve.data.table import Table, locate
+from fitserve.data.table import Table
 from fitserve.data.tally import Tally
-from fitserve.data.writers import TableFormat, TableWriter
-from fitserve.errors import DomainError, InvalidRequest
-from fitserve.model.answers import NO_OPTIONS, Answers, PredictOptions, answers_of, as_columns
+from fitserve.errors import DomainError
+from fitserve.model.answers import NO_OPTIONS, Answers, PredictOptions, answers_of
 from fitserve.model.model import Model
 from fitserve.notices import Notice
-from fitserve.preparation.prepared import Prepared
+from fitserve.service.batching import MAX_BATCHED_ROWS
 from fitserve.service.cache import Loaded, reader_arguments
 from fitserve.service.context import Context
-from fitserve.service.intake import SMALL_BYTES, read_table, run
-from fitserve.store.index import Key
+from fitserve.service.intake import SMALL_BYTES, Fields, is_small, read_parts, tables_of
+from fitserve.store.references import Key
 from fitserve.validation import validated
-from fitserve.wording import quoted
 
-_MAX_INLINE_ROWS = 100
-_MAX_CONVERTED_CELLS = 20_000
-_RICH_ROW_BYTES = 2**14  # About what a row takes in a network, or as text.
+Reply = TypeVar("Reply")
+Kept = Mapping[str, Any]  # Lists, or Arrow's arrays.
+
+# The event loop takes on no more than a few milliseconds of work.
+_MAX_INLINE_CELLS, MAX_INLINE_OUTPUTS = 40_000, 20_000
+_MAX_INLINE_ROWS, _MAX_INLINE_SLOW_ROWS = 5000, 100
 
 
-class Prediction(NamedTuple):
+class Request(NamedTuple):
     key: Key
     model: Model
-    answers: Answers
-    warnings: list[Notice]
-    options: PredictOptions = NO_OPTIONS
-    kept: Mapping[str, Any] | None = None  # Lists, or Arrow's arrays.
+    options: PredictOptions
 
 
-async def predict(context: Context, ref: str, upload: Upload, query: dict[str, Any]) -> Prediction:
+class Writer(Generic[Reply]):
+    """Makes a reply of the answers as they come. Nothing is sent until all are in, so a bad last row gets its error."""
+
+    def write(self, request: Request, answers: Answers, kept: Kept | None) -> None:
+        raise NotImplementedError
+
+    def finish(self, request: Request, warnings: list[Notice]) -> Reply:
+        raise NotImplementedError
+
+
+async def predict(context: Context, ref: str, upload: Upload, query: Fields, writer: Writer[Reply]) -> Reply:
     loaded, body = await context.cache.get(ref), upload.body
-    if loaded.reader is not None and upload.format == "json":
-        content = None if body.path else body.content()
-        decoded = (
-            await _decoded_apart(context, loaded.model, body) if content is None else loaded.reader.decode(content)
-        )
-        if decoded is not None and not (query and (query.keys() & {"dataset", *decoded.options})):
-            options = _options(decoded.options | query)
-            kept = passed_through(content, options.keep, decoded.rows) if options.keep and content else None
-            if kept or not options.keep:
-                return await _predict_decoded(context, loaded, decoded, options, kept, content is not None)
-    fields, table = await read_table(context, upload, query)
-    return await _predict_table(context, loaded, table, _options(fields), _is_small(table, upload))
+    is_typed = loaded.reader is not None and upload.format == "json"
+    if is_typed and not body.path and _has_few_cells(content := body.content()):
+        assert loaded.reader is not None
+        decoded, is_typed = loaded.reader.decode(content), False
+        if decoded is not None and (options := _options_beside(decoded, query)) is not None:
+            kept = passed_through(content, options.keep, decoded.rows) if options.keep else None
+            if not options.keep or (kept and _is_quick(loaded.model, decoded.rows)):
+                return await _of_decoded(context, loaded, decoded, options, kept, writer)
+    if not is_small(upload):
+        return await context.admission.run(_of_upload, context, loaded, upload, query, is_typed, writer)
+    fields, source = read_parts(context, upload, query, loaded.model.wanted, in_parts=True)
+    request = Request(loaded.key, loaded.model, _options(fields))
+    if isinstance(source, str):
+        return await context.admission.run(lambda: _in_pieces(context, request, tables_of(context, source), writer))
+    return await _of_table(context, request, next(source), writer)
 
 
-async def predict_columns(context: Context, ref: str, columns: Mapping[str, Any]) -> Prediction:
-    """Takes columns that another protocol has decoded: lists, or Arrow's arrays."""
-    loaded, few = await context.cache.get(ref), sum(map(len, columns.values())) <= _MAX_CONVERTED_CELLS
-    if loaded.reader is not None and few:
+async def predict_columns(context: Context, loaded: Loaded, columns: Mapping[str, Any], writer: Writer[Reply]) -> Reply:
+    """Takes a few columns that another protocol has decoded: lists, or Arrow's arrays."""
+    if loaded.reader is not None and sum(map(len, columns.values())) <= _MAX_INLINE_CELLS:
         lists = {name: cells if isinstance(cells, list) else cells.to_pylist() for name, cells in columns.items()}
         if (decoded := loaded.reader.convert(lists)) is not None:
-            return await _predict_decoded(context, loaded, decoded, NO_OPTIONS, None, inline=True)
-    table = await asyncio.to_thread(from_columns, columns, context.limits)
-    return await _predict_table(context, loaded, context.limits.require_shallow(table), NO_OPTIONS, inline=False)
+            return await _of_decoded(context, loaded, decoded, NO_OPTIONS, None, writer)
+    read = partial(table_of_columns, columns, context.limits, loaded.model.wanted)
+    return await predict_table(context, loaded, read, writer)
 
 
-async def predict_to_file(
-    context: Context, ref: str, upload: Upload, query: dict[str, Any], form: TableFormat
-) -> tuple[Key, IO[bytes], list[Notice]]:
-    """Writes all before any is sent, so that a bad last row still gets a proper error."""
-    key, model, _ = await context.cache.get(ref)
-    fields, table = await read_table(context, upload, query)
-    if not table.rows:
-        raise InvalidRequest("There are no rows to predict.")
-    options, inline, tally, writer = (
-        _options(fields),
-        _is_small(table, upload),
-        Tally(),
-        TableWriter(context.scratch.file(), form),
-    )
-
-    def write(part: Table, answers: Answers, notices: list[Notice] | None) -> None:
-        columns = as_columns(answers, model.target)
-        if clash := [name for name in options.keep if name in columns]:
-            raise InvalidRequest(f"The answer has a column {quoted(clash[0])} of its own; rename the one to keep.")
-        writer.write(
-            pa.table(_kept(part, options) | columns, metadata={"classes": json.dumps(model.target.classes)}), notices
-        )
-        table.release()
-
-    width = len(model.schema.number_owners) + len(table.columns) + len(model.target.classes or ())
-    for rows in pieces(
-        table.rows, _RICH_ROW_BYTES if model.has_network or model.schema.cells else 8 * width, BATCH_BYTES
-    ):
-        part = table.slice(rows.start, rows.stop - rows.start)
-        answers = await _answered(context, model, part, options, tally, inline)
-        await run(
-            write,
-            part,
-            answers,
-            [*table.warnings, *tally.notices()] if rows.stop == table.rows else None,
-            inline=inline,
-        )
-    return key, writer.file, [*table.warnings, *tally.notices()]
+async def predict_table(context: Context, loaded: Loaded, read: Callable[[], Table], writer: Writer[Reply]) -> Reply:
+    request = Request(loaded.key, loaded.model, NO_OPTIONS)
+    return await context.admission.run(lambda: _in_pieces(context, request, [read()], writer))
 
 
-async def _answered(
-    context: Context, model: Model, rows: Table | Features, options: PredictOptions, tally: Tally, inline: bool
-) -> Answers:
-    """Runs on the event loop if `inline`, but a network or a picture never does."""
-    try:
-        if not model.has_network:
-            return (
-                _answer(model, rows, options, tally)
-                if inline
-                else await asyncio.to_thread(_answer, model, rows, options, tally)
-            )
-        features, prepared = await run(
-            _prepare, model, rows, tally, inline=inline and not model.lead.preparation.images
-        )
-        outputs = await context.batcher.outputs(model, prepared)
-        return await run(
-            answers_of, model, features, prepared, outputs, options, inline=inline or options is NO_OPTIONS
-        )
-    except DomainError as error:
-        locate(error, *((rows.origin, rows.first_line) if isinstance(rows, Table) else ()))
-        raise
-
-
-def _prepare(model: Model, rows: Table | Features, tally: Tally) -> tuple[Features, list[Prepared]]:
-    return (features := model.encode(rows, tally)), model.prepared(features, tally)
-
-
-def _answer(model: Model, rows: Table | Features, options: PredictOptions, tally: Tally) -> Answers:
-    features, prepared = _prepare(model, rows, tally)
-    return answers_of(model, features, prepared, model.outputs(prepared), options)
-
-
-async def _predict_decoded(
+async def _of_decoded(
     context: Context,
     loaded: Loaded,
     decoded: Decoded,
     options: PredictOptions,
-    kept: Mapping[str, Any] | None,
-    inline: bool,
-) -> Prediction:
+    kept: Kept | None,
+    writer: Writer[Reply],
+) -> Reply:
     key, model, reader = loaded
     assert reader is not None
+    request = Request(key, model, options)
     context.limits.require_shape(decoded.rows, reader.width)
+    if not _is_quick(model, decoded.rows):
+        return await context.admission.run(_in_pieces, context, request, map(reader.features, [decoded]), writer)
 
     def work(decoded: Decoded, tally: Tally) -> Awaitable[Answers]:
-        is_quick = inline and not (model.is_slow and decoded.rows > _MAX_INLINE_ROWS)
-        return _answered(context, model, reader.features(decoded), options, tally, is_quick)
+        return _answered_now(context, request, reader.features(decoded), tally)
 
     if isinstance(decoded.cells, list):
         answers, tally = await context.gatherer.answer((key, id(options)), decoded, work)
     else:
         answers = await work(decoded, tally := Tally())
-    return Prediction(key, model, answers, tally.notices() if tally else [], options, kept)
+    writer.write(request, answers, kept)
+    return writer.finish(request, tally.notices() if tally else [])
 
 
-async def _predict_table(
-    context: Context, loaded: Loaded, table: Table, options: PredictOptions, inline: bool
-) -> Prediction:
-    key, model, _ = loaded
-    if not table.rows:
-        return Prediction(key, model, Answers(model.predict(table, [])), table.warnings)
-    kept = _kept(table, options)
-    answers = await _answered(context, model, table, options, tally := Tally(), inline)
-    return Prediction(key, model, answers, [*table.warnings, *tally.notices()], options, kept)
+async def _of_table(context: Context, request: Request, table: Table, writer: Writer[Reply]) -> Reply:
+    model = request.model
+    if not 0 < table.rows <= _MAX_INLINE_SLOW_ROWS or not _is_quick(model, table.rows) or model.lead.preparation.images:
+        return await context.admission.run(_in_pieces, context, request, [table], writer)
+    kept = _kept(table, request.options)
+    writer.write(request, await _answered_now(context, request, table, tally := Tally()), kept)
+    return writer.finish(request, [*table.warnings, *tally.notices()])
 
 
-async def _decoded_apart(context: Context, model: Model, body: Body) -> Decoded | None:
-    """Decodes a large body in the side process."""
-    context.limits.require_object_bytes(body.size)
-    with context.scratch.handover() as path:
-        recipe = msgspec.json.encode(reader_arguments(model))
-        decoded = await context.side_process.run(on_content, decode_to_file, body.path, recipe, path)
-        return decoded and decoded._replace(cells=await asyncio.to_thread(np.load, path))
+def _of_upload(
+    context: Context, loaded: Loaded, upload: Upload, query: Fields, is_typed: bool, writer: Writer[Reply]
+) -> Reply:
+    key, model, reader = loaded
+    if is_typed and reader is not None and "keep" not in query:
+        context.limits.require_object_bytes(upload.body.size)
+        decoded = context.side_process.read(decode_apart, upload.body, msgspec.json.encode(reader_arguments(model)))
+        if decoded is not None and (options := _options_beside(decoded, query)) is not None and not options.keep:
+            context.limits.make_room(decoded.rows, reader.width)
+            return _in_pieces(context, Request(key, model, options), [reader.features(decoded)], writer)
+    fields, source = read_parts(context, upload, query, model.wanted, in_parts=True)
+    return _in_pieces(context, Request(key, model, _options(fields)), tables_of(context, source), writer)
 
 
-def _kept(table: Table, options: PredictOptions) -> dict[str, pa.ChunkedArray]:
+def _in_pieces(context: Context, request: Request, parts: Iterable[Table | Features], writer: Writer[Reply]) -> Reply:
+    model, tally, warnings, total = request.model, Tally(), list[Notice](), 0
+    pace = model.pace()
+    for part in parts:
+        context.limits.require_outputs((total := total + part.rows) * model.output_width)
+        for start, piece in pace.pieces(part):  # type: ignore[type-var]
+            kept = _kept(piece, request.options) if isinstance(piece, Table) else None
+            with _locating(piece, start):
+                features, prepared = model.prepare(piece, tally)
+                answers = answers_of(model, features, prepared, model.outputs(prepared), request.options)
+            writer.write(request, answers, kept)
+            if isinstance(part, Table):
+                part.release()
+        warnings = part.warnings if isinstance(part, Table) else []
+    return writer.finish(request, [*warnings, *tally.notices()])
+
+
+async def _answered_now(context: Context, request: Request, rows: Table | Features, tally: Tally) -> Answers:
+    """Runs on the event loop, but for a network's arithmetic."""
+    model = request.model
+    try:
+        features, prepared = model.prepare(rows, tally)
+        outputs = await context.batcher.outputs(model, prepared) if model.has_network else model.outputs(prepared)
+        return answers_of(model, features, prepared, outputs, request.options)
+    except DomainError:
+        with _locating(rows, 0):
+            raise
+
+
+def _locating(rows: Table | Features, start: int) -> AbstractContextManager[None]:
+    """Makes an error point at the row that the user sent."""
+    return (rows if isinstance(rows, Table) else Table({}, rows.rows, origin=start + np.arange(rows.rows))).locating()
+
+
+def _has_few_cells(content: bytes) -> bool:
+    return len(content) < 2 * _MAX_INLINE_CELLS or count_of(content, b",") <= _MAX_INLINE_CELLS
+
+
+def _is_quick(model: Model, rows: int) -> bool:
+    most = MAX_BATCHED_ROWS if model.has_network else _MAX_INLINE_SLOW_ROWS if model.is_slow else _MAX_INLINE_ROWS
+    return rows <= most and rows * model.output_width <= MAX_INLINE_OUTPUTS
+
+
+def _kept(table: Table, options: PredictOptions) -> Kept:
     return {name: table.require(name).as_text().cells for name in options.keep}
 
 
-def _is_small(table: Table, upload: Upload) -> bool:
-    return upload.body.size < SMALL_BYTES and table.rows < _MAX_INLINE_ROWS
+def _options_beside(decoded: Decoded, query: Fields) -> PredictOptions | None:
+    """It is None if the query and the body clash, which the reader of tables then puts into words."""
+    return None if query and query.keys() & {"dataset", *decoded.options} else _options(decoded.options | query)
 
 
-def _options(fields: dict[str, Any]) -> PredictOptions:
+def _options(fields: Fields) -> PredictOptions:
     if not fields:
         return NO_OPTIONS
     text = msgspec.json.encode(fields)

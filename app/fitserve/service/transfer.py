@@ -12,8 +12,11 @@ from fitserve.names import require_name
 from fitserve.report.pages import report_page
 from fitserve.service.cache import warm_up
 from fitserve.service.context import Context
-from fitserve.store.index import Key
+from fitserve.store.references import Key
 from fitserve.store.tables import new_id
+from fitserve.workload import claim
+
+_COPIES = 3  # Of an imported model: as it is read, as arrays, and as it is written.
 
 
 def export_version(context: Context, ref: str) -> tuple[Key, IO[bytes]]:
@@ -25,8 +28,13 @@ def export_version(context: Context, ref: str) -> tuple[Key, IO[bytes]]:
 def import_version(context: Context, name: str, body: Body) -> Version:
     """It gets the name's next number, as a fit would."""
     require_name(name)
+
+    def make_room(size: int) -> None:
+        context.limits.require_bytes(size)
+        claim("model", _COPIES * size)
+
     with body.open() as file:
-        model, version = context.models.read_export(file, context.limits.require_bytes)
+        model, version = context.models.read_export(file, make_room)
     _require_working(context, model, version)
     version.promotion = None  # It was about an alias of another store.
     version.warnings = [notice for notice in version.warnings if notice.code != "schema_changed"]
@@ -41,7 +49,7 @@ def _require_working(context: Context, model: Model, version: Version) -> None:
         warm_up(model)
         for member in model.members:
             member.predictor.require_small()
-        prepared = model.prepare(from_rows([row], context.limits), Tally())
+        _, prepared = model.prepare(from_rows([row], context.limits), Tally())
         shapes = {member.predictor.outputs(own).shape for member, own in zip(model.members, prepared, strict=True)}
         report_page(model, version)
         described = {each.name: each.type for each in version.inputs}, version.classes, version.task

@@ -1,5 +1,6 @@
 """A long fit's state, kept beside its input until the job ends."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import safetensors.numpy
@@ -15,7 +16,8 @@ class CheckpointFile(Checkpoints):
         self._paths, self._path = paths, path
 
     def save(self, arrays: dict[str, Array]) -> None:
-        with self._paths.writing(self._path) as path:
+        """The fit goes on if this fails, since only a retry would miss it."""
+        with suppress(OSError), self._paths.writing(self._path) as path:
             path.write_bytes(safetensors.numpy.save(arrays))
 
     def load(self) -> dict[str, Array]:

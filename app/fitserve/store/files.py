@@ -1,18 +1,23 @@
 """Writes that either happen whole and durably, or not at all."""
 
+import errno
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 
 from fitserve.errors import CorruptStore
 
+Result = TypeVar("Result")
+
 FORMAT = 2
+_SPACE_WAIT_SECONDS = 60
 _TEMPORARY_SECONDS = 86_400
 
 
@@ -31,7 +36,8 @@ class StorePaths:
         self.queue = state / "queue.sqlite"
         self.datasets, self.inputs = state / "datasets", state / "inputs"
         self.locks, self.workers, self.temporary = state / "locks", state / "workers", state / "tmp"
-        for folder in (self.datasets, self.inputs, self.locks, self.workers, self.temporary):
+        self.reserve = state / "reserve"
+        for folder in (self.datasets, self.inputs, self.locks, self.workers, self.temporary, self.reserve):
             folder.mkdir(parents=True, exist_ok=True)
 
     def sweep_temporary(self) -> None:
@@ -42,23 +48,29 @@ class StorePaths:
                     remove(path)
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
+    def scratch(self, folder: Path | None = None) -> Iterator[Path]:
         """A path on the store's own file system, which is gone afterwards."""
-        path = self.temporary / uuid.uuid4().hex
+        path = (folder or self.temporary) / uuid.uuid4().hex
         try:
             yield path
         finally:
             remove(path)
 
     @contextmanager
-    def writing(self, final: Path) -> Iterator[Path]:
+    def writing(self, final: Path, staging: Path | None = None) -> Iterator[Path]:
         """A path to make a file or a folder at, which then becomes `final` in one step."""
-        with self.scratch() as path:
+        with self.scratch(staging) as path:
             yield path
             for written in [*(path.iterdir() if path.is_dir() else ()), path]:
                 sync(written)
             path.replace(final)
             sync(final.parent)
+
+    def withdraw(self, folder: Path) -> None:
+        """Removes a folder. Once this returns, nothing can be written in it or moved out of it."""
+        with self.scratch() as aside, suppress(OSError):  # It is gone already, or the disk has no room for a name.
+            folder.rename(aside)
+        remove(folder)
 
 
 def sync(path: Path) -> None:
@@ -74,6 +86,22 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def waiting_for_space(write: Callable[[], Result]) -> Result:
+    """Tries again while the disk is full, so that hours of work are not lost to a few seconds of that."""
+    end = time.monotonic() + _SPACE_WAIT_SECONDS
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            if not is_disk_full(error) or time.monotonic() > end:
+                raise
+        time.sleep(1)
 
 
 def require_known_format(found: int, what: str) -> None:

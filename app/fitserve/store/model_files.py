@@ -1,16 +1,21 @@
-"""One version's folder: model.json, and weights.safetensors for every array in it. Nothing in either can run."""
+"""One version's folder: model.json, weights.safetensors for every array in it, and the hashes of its training rows.
+
+Nothing in them can run. The hashes serve promotion alone, so a version is whole without them, and no export has them.
+"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import safetensors.numpy
 from msgspec import Raw
 from safetensors import SafetensorError
 
+from fitserve.data.row_hashes import RowHashes
 from fitserve.errors import CorruptStore
 from fitserve.model.model import Model
 from fitserve.model.version import Version
@@ -18,7 +23,7 @@ from fitserve.store import format_1, format_2
 from fitserve.store.files import FORMAT, Formatted, require_known_format
 from fitserve.store.records import model_from, model_record, version_from, version_record
 
-MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
+MANIFEST, WEIGHTS, ROW_HASHES = "model.json", "weights.safetensors", "rows.safetensors"
 _DAMAGE = (
     OSError,
     ValueError,
@@ -38,7 +43,7 @@ class _Manifest(Formatted):
     model: Raw
 
 
-def write_version(folder: Path, model: Model, version: Version, job: str) -> None:
+def write_version(folder: Path, model: Model, version: Version, job: str, rows: RowHashes | None = None) -> None:
     record, arrays = model_record(model)
     parts = {"version": msgspec.json.encode(version_record(version)), "model": msgspec.json.encode(record)}
     parts[WEIGHTS] = safetensors.numpy.save(arrays)
@@ -47,6 +52,23 @@ def write_version(folder: Path, model: Model, version: Version, job: str) -> Non
     (folder / WEIGHTS).write_bytes(parts[WEIGHTS])
     manifest = _Manifest(FORMAT, job, checksums, Raw(parts["version"]), Raw(parts["model"]))
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    if rows is not None:
+        arrays = {"hashes": rows.hashes, "columns": np.array([rows.columns]), "bits": np.array([rows.bits])}
+        (folder / ROW_HASHES).write_bytes(safetensors.numpy.save(arrays))
+
+
+def read_row_hashes(folder: Path) -> RowHashes | None:
+    with suppress(*_DAMAGE):
+        arrays = safetensors.numpy.load((folder / ROW_HASHES).read_bytes())
+        return RowHashes(arrays["hashes"], arrays["columns"].item(), arrays["bits"].item())
+    return None
+
+
+def read_job(folder: Path) -> str | None:
+    """Names the job that wrote the version, unless it is damaged."""
+    with suppress(CorruptStore), _reading(folder, None) as manifest:
+        return manifest.job
+    return None
 
 
 def read_version(folder: Path, called: str | None = None) -> Version:

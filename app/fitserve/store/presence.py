@@ -1,10 +1,16 @@
-"""Which workers are alive. Each holds a lock for as long as it lives, and the system frees it however it ends."""
+"""Which workers are alive. Each holds a lock, which is freed however it ends, and touches its file as a pulse."""
 
-from collections.abc import Iterator
+import os
+import threading
+import time
+from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
 from fitserve.store.files import StorePaths, remove
+
+PULSE_SECONDS = 1.0
+_FROZEN_SECONDS = 8.0
 
 
 class Presence:
@@ -12,28 +18,41 @@ class Presence:
         self._folder = paths.workers
 
     def enter(self, worker: str) -> None:
-        self._held = FileLock(self._folder / worker, thread_local=False)
-        self._held.acquire()
-        if not (self._folder / worker).exists():  # It was taken for dead between making its file and locking it.
-            self.enter(worker)
+        self._hold(worker)
+        threading.Thread(target=self._beat, args=(worker,), daemon=True).start()
 
     def alive(self) -> list[str]:
-        known = self._known()
-        return sorted(known - set(self._unheld(known)))
+        with suppress(OSError):
+            os.utime(self._folder)
+        now = self._folder.stat().st_mtime  # This is the disk's clock, which all machines share.
+        return sorted(worker for worker in self.known() if self._is_alive(worker, now))
 
-    def dead(self, others: set[str]) -> Iterator[str]:
-        """Among those that entered and the `others`. Each is forgotten once the caller has dealt with it."""
-        for worker in self._unheld(self._known() | others):
-            yield worker
-            remove(self._folder / worker)
-
-    def _known(self) -> set[str]:
+    def known(self) -> set[str]:
         return {path.name for path in self._folder.iterdir()}
 
-    def _unheld(self, workers: set[str]) -> Iterator[str]:
-        for worker in workers:
-            try:
-                with FileLock(self._folder / worker, timeout=0):
-                    yield worker
-            except Timeout:
-                continue
+    def forget(self, worker: str) -> None:
+        remove(self._folder / worker)
+
+    def _is_alive(self, worker: str, now: float) -> bool:
+        try:
+            if (self._folder / worker).stat().st_mtime < now - _FROZEN_SECONDS:
+                return False
+            with FileLock(self._folder / worker, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except FileNotFoundError:
+            return False
+
+    def _hold(self, worker: str) -> None:
+        self._held = FileLock(self._folder / worker, thread_local=False)
+        self._held.acquire()
+
+    def _beat(self, worker: str) -> None:
+        while True:
+            with suppress(OSError):
+                try:
+                    os.utime(self._folder / worker)
+                except FileNotFoundError:  # It was taken for dead.
+                    self._hold(worker)
+            time.sleep(PULSE_SECONDS)

@@ -19,7 +19,7 @@ from fitserve.errors import CorruptStore, NotFound
 from fitserve.names import NAME
 from fitserve.notices import Notice
 from fitserve.store.checkpoints import CheckpointFile
-from fitserve.store.files import FORMAT, Formatted, StorePaths, remove, require_known_format, sync
+from fitserve.store.files import FORMAT, Formatted, StorePaths, require_known_format, sync
 from fitserve.wording import quoted
 
 # What a job fits on, an estimator's side dataset, and the rows that decide a promotion.
@@ -101,7 +101,14 @@ class TableStore:
         return CheckpointFile(self._paths, self._paths.inputs / name / "checkpoint.safetensors")
 
     def delete_input(self, name: str) -> None:
-        remove(self._paths.inputs / name)
+        """No run of its job can publish afterwards."""
+        self._paths.withdraw(self._paths.inputs / name)
+
+    def input_size(self, name: str) -> tuple[int, int]:
+        """Gives the rows of the table to fit on, and the bytes of all the parts."""
+        folder = self._paths.inputs / name
+        counted = msgspec.json.decode(_header(_open(folder / "table")[0]).dataset, type=_Counted)
+        return counted.rows, sum(part.stat().st_size for part in folder.iterdir())
 
     def inputs_older_than(self, seconds: float) -> list[str]:
         before = time.time_ns() - int(seconds * 1e9)

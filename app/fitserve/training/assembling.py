@@ -28,7 +28,7 @@ from fitserve.wording import counted
 
 Seen = tuple[Array | slice, Array]
 
-_FEW_CLASSES, _MAX_OUTPUTS, _MIN_MEASURED_ROWS = 10, 5_000_000, 20_000
+_FEW_CLASSES, _MAX_OUTPUTS = 10, 5_000_000
 _MAX_BLEND_MEASURED_ROWS = 5000
 
 
@@ -43,7 +43,7 @@ def require_decidable(task: LearningTask) -> None:
 def measured(task: LearningTask, fit: Fit, features: Features) -> Seen:
     """Gives training rows and their outputs. With many classes or a blend, those of every row would cost too much."""
     classes = len(task.target.classes or ())
-    most = max(_MAX_OUTPUTS // classes, _MIN_MEASURED_ROWS) if classes > _FEW_CLASSES else task.rows
+    most = _MAX_OUTPUTS // classes if classes > _FEW_CLASSES else task.rows
     most = _MAX_BLEND_MEASURED_ROWS if any(each.predictor.is_slow for each in fit.members) else most
     rows = None if task.rows <= most else np.sort(np.random.default_rng(task.spec.seed).choice(task.rows, most, False))
     if fit.prepared is None or fit.prepared.sparse_numbers is not None:

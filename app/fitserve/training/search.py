@@ -168,4 +168,4 @@ class Search:
 
         parts = [found.parts == part for part in range(found.parts.max() + 1)]
         losses = [[loss(rival.outputs, own) if own.any() else 0 for own in parts] for rival in rivals]
-        return chosen_without_each_part(rivals, np.array(losses), "winner")
+        return chosen_without_each_part(rivals.__getitem__, np.array(losses), "winner")

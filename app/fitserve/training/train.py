@@ -3,12 +3,13 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from fitserve.data.arrays import Array
 from fitserve.data.held_out import HeldOut, out_of_fold
+from fitserve.data.row_hashes import RowHashes
 from fitserve.data.splits import Split
 from fitserve.data.table import Table
 from fitserve.errors import DomainError, InvalidRequest
@@ -33,7 +34,13 @@ _MIN_SECONDS = 0.1
 _MIN_LAST_FIT_SHARE = 0.1  # Of the budget.
 
 
-def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
+class Trained(NamedTuple):
+    model: Model
+    version: Version
+    rows: RowHashes
+
+
+def train(table: Table, spec: FitSpec, run: Run) -> Trained:
     started = time.monotonic()
     task = resolve(table, spec, run)
     require_decidable(task)
@@ -96,7 +103,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> tuple[Model, Version]:
         request=spec.model_dump(mode="json", exclude_unset=True),
         data=DataOrigin(table.dataset, table.checksum(), table.rows),
     )
-    return model, version
+    return Trained(model, version, RowHashes.of(encoded.features, task.y))
 
 
 def _validation(

@@ -50,7 +50,7 @@ def test_a_categorys_indicators_are_one_player():
     model = fit(columns, "boosting", trees=4, leaves=12)
     forest, preparation = model.model.lead.predictor, model.model.lead.preparation
     nodes, owners = forest.nodes, forest.binning.owners(preparation)
-    prepared = model.model.prepare(table_of(row := subset(columns, [3])), Tally())[0]
+    prepared = model.model.prepare(table_of(row := subset(columns, [3])), Tally())[1][0]
     slots = forest._walk[0].slots_of(forest.binning, prepared.numbers, prepared.codes)[0]
 
     def value(known, root, at):

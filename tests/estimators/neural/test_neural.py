@@ -83,7 +83,9 @@ def test_a_retried_fit_resumes_and_ends_with_the_same_model(monkeypatch):
                 raise KeyboardInterrupt
 
         spec = FitSpec(target="y", estimator={"kind": "mlp", "epochs": 6})
-        return Fit(*train(table_of(measured()), spec, Run(torch.device("cpu"), 0, progress, [], checkpoints))), epochs
+        return Fit(
+            *train(table_of(measured()), spec, Run(torch.device("cpu"), 0, progress, [], checkpoints))[:2]
+        ), epochs
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
@@ -171,7 +173,7 @@ def test_pretrained_vectors_carry_over_to_words_that_training_never_saw(header):
     spec = FitSpec(
         target="y", estimator={"kind": "rnn", "vectors": "id", "freeze_vectors": True, "hidden": 16, "epochs": 20}
     )
-    model = Fit(*train(table_of(reviews()), spec, run))
+    model = Fit(*train(table_of(reviews()), spec, run)[:2])
     found = model.predict({"text": ["the room was superb", "the room was vile", "the room was lovely"]})
     assert found.argmax(1).tolist() == [1, 0, 1]
     assert_allclose(found[0], found[2], atol=1e-6)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -54,13 +55,30 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def repeated_bytes(cells: pa.Array, nested: bool = False) -> int:
-    """What the strings that are held once would take if each row had its own, unless they are a category's levels."""
+    """What the values that are held once would take if each row had its own, unless they are a category's levels."""
     kind = cells.type
+    if pa.types.is_run_end_encoded(kind):
+        return len(cells) * _longest(cells.values)
+    if kind in (pa.string_view(), pa.binary_view()):  # Each view is four words, and the first is its length.
+        return int(np.frombuffer(cells.buffers()[1] or b"", np.int32)[::4].clip(min=0).sum(dtype=np.int64))
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        return pc.sum(cells.sizes, min_count=0).as_py() * max(_longest(cells.values), 8)
     if pa.types.is_dictionary(kind) and kind.value_type in (*_STRINGS, *_BYTES):
         lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
         if not nested and kind.value_type in _STRINGS and (pc.max(lengths).as_py() or 0) <= _LONGEST_LEVEL:
             return 0
         return pc.sum(lengths.take(cells.indices), min_count=0).as_py()
+    if pa.types.is_dictionary(kind):
+        return len(cells) * _longest(cells.dictionary)
     if pa.types.is_struct(kind):
         return sum(repeated_bytes(field, nested=True) for field in cells.flatten())
     return repeated_bytes(cells.values, nested=True) if pa.types.is_nested(kind) and hasattr(cells, "values") else 0
+
+
+def _longest(values: pa.Array) -> int:
+    """Gives the bytes of the longest value or, of a nested type, a bound on them."""
+    if values.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return pc.max(pc.binary_length(values)).as_py() or 0
+    if pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type):
+        return 0  # It is counted as a cell.
+    return values.get_total_buffer_size() + repeated_bytes(values, nested=True)

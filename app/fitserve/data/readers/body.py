@@ -3,13 +3,10 @@
 import io
 import mmap
 import weakref
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import IO
 
 _MOST_IN_MEMORY = 2**20
 _CLOSER = ThreadPoolExecutor(1)
@@ -67,7 +64,3 @@ class Body:
 
     def open(self) -> IO[bytes]:
         return Path(self._file.name).open("rb") if self._file else io.BytesIO(self._held)
-
-
-def on_content(work: Callable[..., Result], path: str, *arguments: Any) -> Result:
-    return work(Path(path).read_bytes(), *arguments)

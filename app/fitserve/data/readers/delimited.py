@@ -8,15 +8,17 @@ from pyarrow import csv
 
 from fitserve.data.readers.conventions import blanks_of, decimal_mark, without_empty_rows, without_totals
 from fitserve.data.readers.dialect import Dialect, find_dialect, records
-from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.limits import CELL_BYTES, Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes, count_of, line_end, not_in_charset
 from fitserve.data.table import Column, Decimal, Table
 from fitserve.errors import TooLarge, UnreadableData
 from fitserve.wording import counted
+from fitserve.workload import claim
 
 _HEAD_BYTES = 2**16
 _MOST_ROW_BYTES = 2**27
+_COPIES = 2  # The cells, and then their joining or their numbers.
 
 
 def read_delimited(text: Bytes, decimal: Decimal | None, limits: Limits) -> Table:
@@ -26,6 +28,8 @@ def read_delimited(text: Bytes, decimal: Decimal | None, limits: Limits) -> Tabl
     names = unique_names(dialect.header.cells, notices)
     quotes, lines = count_of(text, b'"'), count_of(text, b"\n") + (text[-1:] != b"\n")
     limits.require_shape(0 if quotes else lines - dialect.header.last_line, len(names))
+    claim("text", _COPIES * len(text))
+    claim("cells", CELL_BYTES * min(lines * len(names), len(text)))
     if quotes % 2:
         _require_closed_quotes(_decoded(text[:]), dialect)
     cells = without_empty_rows(_parse(text, dialect, names, bool(quotes)))

@@ -12,6 +12,7 @@ from fitserve.data.table import Column, Table
 from fitserve.errors import UnreadableData
 from fitserve.notices import Notice
 from fitserve.wording import counted, listed
+from fitserve.workload import claim
 
 _PICTURES = (".png", ".jpg", ".jpeg")
 
@@ -30,7 +31,8 @@ def read_folders(file: IO[bytes], limits: Limits) -> Table:
             )
             paths = [path for path in visible if path.suffix.lower() in _PICTURES]
             limits.require_shape(len(paths), 3)
-            limits.require_bytes(sum(entries[path].file_size for path in paths))
+            limits.require_bytes(size := sum(entries[path].file_size for path in paths))
+            claim("pictures", 2 * size)  # They are held as bytes, and then as a column.
             images = [archive.read(entries[path]) for path in paths]
     except (BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
         raise UnreadableData(f"The body is not a whole, unencrypted zip file: {error}") from None

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from fitserve.data.levels import spelling
 from fitserve.data.readers.limits import Limits
-from fitserve.data.table import Column, Table
-from fitserve.errors import DomainError, InvalidValue
+from fitserve.data.table import ALL_COLUMNS, Column, Table, Wanted
+from fitserve.errors import InvalidValue
 from fitserve.wording import quoted
+from fitserve.workload import take_turn
 
 _ARROW_TYPES = {
     frozenset([bool]): pa.bool_(),
@@ -21,36 +22,39 @@ _ARROW_TYPES = {
     frozenset([bytes]): pa.large_binary(),
 }
 _PART_BYTES = 2**18
-_LEAST_PART_ROWS = 200
+_LEAST_PART_ROWS, _MOST_PART_ROWS = 200, 5000
 _decode = msgspec.json.Decoder().decode
 
 
-def from_rows(rows: list[Any], limits: Limits) -> Table:
+def from_rows(rows: list[Any], limits: Limits, wanted: Wanted = ALL_COLUMNS) -> Table:
     require_each(rows, dict, "an object of column names and values")
-    names = dict.fromkeys(chain.from_iterable(rows))
-    limits.require_shape(len(rows), len(names))
+    names, unread = wanted.split(dict.fromkeys(chain.from_iterable(rows)))
+    limits.make_room(len(rows), len(names))
     columns = {}
     for name in names:
         try:
             columns[name] = column_of(name, [row[name] for row in rows])
         except KeyError:
+            take_turn()
             absent_at = next(index for index, row in enumerate(rows) if name not in row)
             columns[name] = column_of(name, [row.get(name) for row in rows], absent_at)
-    return Table(columns, len(rows))
+    return Table(columns, len(rows), unread=unread)
 
 
-def from_row_texts(texts: Sequence[Any], limits: Limits) -> Table | None:
+def from_row_texts(texts: Sequence[Any], limits: Limits, wanted: Wanted = ALL_COLUMNS) -> Table | None:
     """A few rows at a time, whose objects stay in the cache. None if any is faulty, or the parts differ in type."""
-    step, parts, names = max(_PART_BYTES // len(texts[0]), _LEAST_PART_ROWS), [], dict[str, None]()
+    step = min(max(_PART_BYTES // len(texts[0]), _LEAST_PART_ROWS), _MOST_PART_ROWS)
+    parts, names = [], dict[str, None]()
     for start in range(0, len(texts), step):
         try:
-            parts.append(from_rows(list(map(_decode, texts[start : start + step])), limits))
-        except (DomainError, msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            parts.append(from_rows(list(map(_decode, texts[start : start + step])), limits, wanted))
+        except (InvalidValue, msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
             return None
         names |= dict.fromkeys(parts[-1].columns)
-        limits.require_shape(len(texts), len(names))
+        limits.make_room(len(texts), len(names))
+        take_turn()
     columns = {name: column for name in names if (column := _joined(name, parts, step)) is not None}
-    return Table(columns, len(texts)) if len(columns) == len(names) else None
+    return Table(columns, len(texts), unread=parts[0].unread) if len(columns) == len(names) else None
 
 
 def _joined(name: str, parts: list[Table], step: int) -> Column | None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from fitserve.data.table import Table
 from fitserve.errors import TooLarge
 from fitserve.settings import Settings
+from fitserve.workload import claim
+
+CELL_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,18 @@ class Limits:
             raise _too_large(self.columns, "columns", "FITSERVE_MAX_COLUMNS")
         self.require_cells(rows * columns)
 
+    def make_room(self, rows: int, columns: int) -> None:
+        """Claims the memory for a table that is about to be held whole."""
+        self.require_shape(rows, columns)
+        claim("cells", CELL_BYTES * rows * columns)
+
     def require_cells(self, cells: int) -> None:
         if cells > self.cells:
             raise _too_large(self.cells, "cells", "FITSERVE_MAX_CELLS")
+
+    def require_outputs(self, outputs: int) -> None:
+        if outputs > self.cells:
+            raise _too_large(self.cells, "answers, counting one for each row and class", "FITSERVE_MAX_CELLS")
 
 
 def _too_large(most: int, unit: str, setting: str) -> TooLarge:

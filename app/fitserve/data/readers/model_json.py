@@ -13,7 +13,6 @@ from enum import Enum
 from functools import lru_cache, partial
 from itertools import starmap
 from operator import attrgetter
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
 import msgspec
@@ -28,6 +27,7 @@ from fitserve.data.features import NONE, Features
 from fitserve.data.levels import spelling
 from fitserve.data.numbers import LARGEST
 from fitserve.data.schema import Schema
+from fitserve.data.tally import MAX_EXAMPLES
 from fitserve.errors import DomainError
 
 _MAX_ENUM_LEVELS = 5000  # msgspec looks an enum up without making a string, but each member takes some 10 µs to make.
@@ -232,17 +232,14 @@ def passed_through(body: bytes, names: Sequence[str], rows: int) -> dict[str, li
     return None
 
 
-def decode_to_file(body: bytes, recipe: bytes, path: Path) -> Decoded | None:
-    """Decodes in a process that does not hold the model. `recipe` is the JSON of `reader_for`'s arguments.
-
-    The values go to the file, since taking them from a pipe would hold the caller's GIL.
-    """
+def decode_apart(body: bytes, recipe: bytes) -> Decoded | None:
+    """Decodes in a process that does not hold the model. `recipe` is the JSON of `reader_for`'s arguments."""
     if (reader := _reader_from(recipe)) is None or (decoded := reader.decode(body)) is None:
         return None
-    with path.open("wb") as file:
-        np.save(file, np.array(decoded.cells, float).T if isinstance(decoded.cells, list) else decoded.cells)
+    cells = np.array(decoded.cells, float).T if isinstance(decoded.cells, list) else decoded.cells
     return decoded._replace(
-        cells=[], unseen={name: list(dict.fromkeys(texts)) for name, texts in decoded.unseen.items()}
+        cells=cells,
+        unseen={name: list(dict.fromkeys(texts))[: MAX_EXAMPLES + 1] for name, texts in decoded.unseen.items()},
     )
 
 

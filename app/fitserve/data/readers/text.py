@@ -10,6 +10,7 @@ from charset_normalizer import from_bytes
 from fitserve.data.readers.body import Body
 from fitserve.errors import UnreadableData
 from fitserve.wording import quoted
+from fitserve.workload import take_turn
 
 Bytes = bytes | mmap
 
@@ -29,6 +30,7 @@ def as_utf8(body: Body, charset: str | None) -> Body:
         with body.open() as file:
             while part := file.read(_STEP):
                 converted.append(decoder.decode(part).encode())
+                take_turn()
         converted.append(decoder.decode(b"", final=True).encode())
     except (LookupError, ValueError) as error:
         raise not_in_charset(charset, error) from None

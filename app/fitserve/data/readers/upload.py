@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
@@ -13,9 +14,10 @@ from fitserve.data.readers.folders import read_folders
 from fitserve.data.readers.limits import Limits
 from fitserve.data.readers.text import as_utf8
 from fitserve.data.readers.vectors import read_vectors
-from fitserve.data.table import Decimal, Table
+from fitserve.data.table import ALL_COLUMNS, Decimal, Table, Wanted
 from fitserve.errors import UnreadableData, UnsupportedMediaType
 from fitserve.wording import quoted
+from fitserve.workload import take_turn
 
 Format = Literal["json", "jsonl", "csv", "parquet", "arrow", "xlsx", "zip"]
 
@@ -83,13 +85,22 @@ def format_of(media_type: str, file_name: str, body: Body) -> Format:
 
 def read_file(upload: Upload, limits: Limits) -> Table:
     """For the formats whose readers release the GIL."""
+    (table,) = file_parts(upload, limits, ALL_COLUMNS, in_parts=False)
+    return table
+
+
+def file_parts(upload: Upload, limits: Limits, wanted: Wanted, in_parts: bool) -> Iterator[Table]:
+    """Parquet and Arrow can be far larger than their bytes, so they come in parts, with the wanted columns alone."""
     if upload.format == "csv":
         text = as_utf8(upload.body, upload.charset).view()
-        return read_vectors(text, limits) or read_delimited(text, upload.decimal, limits)
-    if upload.format == "zip":
+        yield read_vectors(text, limits) or read_delimited(text, upload.decimal, limits)
+    elif upload.format == "zip":
         with upload.body.open() as file:
-            return read_folders(file, limits)
-    return (read_parquet if upload.format == "parquet" else read_arrow)(upload.body.view(), limits)
+            yield read_folders(file, limits)
+    else:
+        yield from (read_parquet if upload.format == "parquet" else read_arrow)(
+            upload.body.view(), limits, wanted, in_parts
+        )
 
 
 def gunzip(body: Body, limits: Limits) -> Body:
@@ -99,6 +110,7 @@ def gunzip(body: Body, limits: Limits) -> Body:
             while part := file.read(2**20):
                 plain.append(part)
                 limits.require_bytes(plain.size)
+                take_turn()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UnreadableData(f"The body is not a whole gzip file: {error}.") from None
     return plain

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fitserve.data.readers.limits import Limits
-from fitserve.data.readers.text import Bytes
+from fitserve.data.readers.text import Bytes, count_of
 from fitserve.data.table import Column, Table
 from fitserve.errors import UnreadableData
 
@@ -21,7 +21,7 @@ def read_vectors(body: Bytes, limits: Limits) -> Table | None:
     cells = start[2].rstrip(b"\r\n").split(b" ")
     names = ["word", *(f"v{index}" for index in range(len(cells) - 1))]
     used = names[:-1] if not cells[-1] else names
-    limits.require_shape(0, len(used))
+    limits.make_room(count_of(body, b"\n"), len(used))
     types = dict.fromkeys(used, pa.float64()) | {"word": pa.large_string()}
     try:
         table = csv.read_csv(

@@ -14,13 +14,16 @@ from fitserve.data.levels import spelling
 from fitserve.data.readers.conventions import BLANKS, without_totals
 from fitserve.data.readers.dialect import Record, dialect_of
 from fitserve.data.readers.json_cells import column_of
-from fitserve.data.readers.limits import Limits
+from fitserve.data.readers.limits import CELL_BYTES, Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.table import Column, Table
-from fitserve.errors import InvalidRequest, UnreadableData
+from fitserve.errors import InvalidRequest, TooLarge, UnreadableData
 from fitserve.notices import Notice
+from fitserve.settings import Settings
 from fitserve.wording import listed, quoted, suggestion
 
+_FAULTS = CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError
+_SMALL = replace(Limits.of(Settings.model_construct()), object_bytes=2**19)
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
 
@@ -36,7 +39,7 @@ def read_workbook(content: bytes, sheet: str | None, limits: Limits) -> Table:
             for name in ([sheet] if sheet else book.sheet_names)
         )
         name, grid = next(((name, grid) for name, grid in grids if len(grid) > 1), ("", []))
-    except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError) as error:
+    except _FAULTS as error:
         raise UnreadableData(f"The body is not a whole xlsx file: {error}") from None
     used = [index for index, cells in enumerate(zip(*grid, strict=True)) if any(cell != "" for cell in cells)]
     grid = [[_plain(row[index]) for index in used] for row in grid]
@@ -84,6 +87,15 @@ def _plain(cell: Any) -> Any:
     return None if isinstance(cell, str) and not cell.strip() else cell
 
 
+def is_small_workbook(content: bytes) -> bool:
+    """Tells whether it can be read in a few milliseconds."""
+    try:
+        _require_small(content, _SMALL)
+    except (TooLarge, *_FAULTS):
+        return False
+    return True
+
+
 def _require_small(content: bytes, limits: Limits) -> None:
     """A sheet is loaded as a full grid, so one far-off cell in a tiny file could take any amount of memory."""
     with ZipFile(io.BytesIO(content)) as archive:
@@ -94,4 +106,4 @@ def _require_small(content: bytes, limits: Limits) -> None:
                 columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
                 rows = max(int(row) for _, row in cells)
                 limits.require_shape(rows - 1, columns)
-                limits.require_object_bytes(8 * rows * columns)
+                limits.require_object_bytes(CELL_BYTES * rows * columns)

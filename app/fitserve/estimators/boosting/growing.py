@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any
@@ -110,12 +109,10 @@ def grow(
     seed: int,
     threads: int,
     seconds: float,
-    look: Callable[[], None],
 ) -> Grown:
     """Finds the number of rounds on the folds, then grows that many on all the rows.
 
-    The folds grow in step and stop together, so that no fold's stop is fitted to its own rows alone. `look` raises if
-    the trees are no longer wanted.
+    The folds grow in step and stop together, so that no fold's stop is fitted to its own rows alone.
     """
     # LightGBM's threads meet at every split, which only a long table repays. Else the folds grow side by side.
     is_long = len(folds.start) >= _MIN_ROWS_FOR_THREADS
@@ -125,14 +122,13 @@ def grow(
         for index, split in enumerate(folds.splits)
     ]
     held, history, rounds = _grow_in_step(
-        boosters, folds, recipe, began + seconds * (1 - _refit_share(folds)), look, threads > 1 and not is_long
+        boosters, folds, recipe, began + seconds * (1 - _refit_share(folds)), threads > 1 and not is_long
     )
     rounds = min(round(rounds * _REFIT_ROUNDS), recipe.rounds)
     boosters.clear()
     whole = _Booster(rows, folds, np.arange(len(folds.start)), np.empty(0, int), parameters | {"seed": seed % _SEEDS})
     for done in range(1, rounds + 1):
         whole.boost(1)
-        look()
         if time.monotonic() > began + seconds:
             return Grown(whole.nodes(), held, history, done)
     return Grown(whole.nodes(), held, history, rounds)
@@ -143,7 +139,6 @@ def _grow_in_step(
     folds: Folds,
     recipe: TreeRecipe,
     deadline: float,
-    look: Callable[[], None],
     side_by_side: bool,
 ) -> tuple[Array, list[float], int]:
     """Gives the held-out eta at the best round, the loss at each look, and that round."""
@@ -154,7 +149,6 @@ def _grow_in_step(
         # The first look comes after one round, since a start may leave nothing to learn.
         step = min(_ROUNDS_A_LOOK if done else 1, recipe.rounds - done)
         in_threads(methodcaller("boost", step), boosters, math.inf if side_by_side else 0)
-        look()
         done += step
         held = np.concatenate([each.held() for each in boosters])
         history.append(float(likelihood.losses(start + held).mean()))

@@ -34,7 +34,7 @@ def fit_maxent(options: Maxent, data: Training, run: Run) -> Fitted:
     engine = Engine(options, _structure(options, data), loss, data, run)
     optimum = engine.optimum()
     f = optimum.objective
-    probabilities = f.loss.mean(optimum.solution.point.state)
+    probabilities = f.loss.mean(f.eta(optimum.solution.point))
     fields = {
         "empirical_expectation": _expectations(optimum, f.loss.observed()),
         "model_expectation": _expectations(optimum, probabilities),
@@ -72,7 +72,7 @@ def _rule(when: Mapping[str, Label], data: Training) -> Rule:
             numbers.append((index := preparation.number_terms.index(name), float(value - preparation.centres[index])))
         elif held == "text":
             text = preparation.texts[index := [each.name for each in preparation.texts].index(name)]
-            wanted, known = words_of(spelling(value)), text.term_names()
+            wanted, known = words_of(spelling(value)), text.term_names
             if not wanted or any(word not in known for word in wanted):
                 raise InvalidRequest(f"No training row of {quoted(name)} holds the word {quoted(value)}.", name)
             words += [(index, known.index(word)) for word in wanted]

@@ -11,7 +11,14 @@ from torch import Tensor
 
 from fitserve.estimators.convex.losses import Curvature, Loss, SoftmaxLoss
 from fitserve.estimators.convex.preconditioners import across_classes, by_rows, kronecker, nearly_diagonal, positive
-from fitserve.estimators.convex.strategy import Shape, preconditioning, prefers_qr, repays_exactness
+from fitserve.estimators.convex.strategy import (
+    Shape,
+    holds_etas,
+    preconditioning,
+    prefers_qr,
+    repays_exactness,
+    thinned_rows,
+)
 from fitserve.estimators.design.indexing import RowIndex
 from fitserve.estimators.design.lanes import combined
 from fitserve.estimators.design.matrix import Design
@@ -68,11 +75,14 @@ class LinearObjective:
 
     def at(self, beta: Tensor) -> Point:
         coefficients, shards = self.matrix(beta), self._shards
-        eta, values = beta.new_empty(self.loss.outputs, self.design.rows), beta.new_empty(len(shards))
+        eta = beta.new_empty(self.loss.outputs, self.design.rows) if holds_etas(self.shape) else None
+        values = beta.new_empty(len(shards))
 
         def slopes_at(index: int, own: Tensor) -> Tensor:
             rows, weights, loss = shards[index]
-            eta[:, rows] = own if self.offset is None else own.add_(self.offset[rows])
+            own = own if self.offset is None else own.add_(self.offset[rows])
+            if eta is not None:
+                eta[:, rows] = own
             losses, slopes = loss.evaluate(own)
             values[index] = losses @ weights
             return slopes.mul_(weights)
@@ -86,14 +96,30 @@ class LinearObjective:
             gradient += pull
         return Point(beta, value, self.flat(gradient), eta)
 
+    def eta(self, point: Point, rows: RowIndex | None = None) -> Tensor:
+        """Gives the linear predictors, (outputs, rows). They are worked out again if the point does not hold them."""
+        if point.state is not None:
+            return point.state if rows is None else point.state[:, rows]
+        return self.eta_at(point.beta, rows)
+
+    def eta_at(self, beta: Tensor, rows: RowIndex | None) -> Tensor:
+        part = self if rows is None else self._take(rows)
+        eta = part.design.times(self.matrix(beta))
+        return eta if part.offset is None else eta.add_(part.offset)
+
     def summed(self, point: Point, work: Callable[[slice, Loss, Tensor], Tensor]) -> Tensor:
         """Over the shards of the rows. The work gets each one's rows, loss and linear predictors."""
-        return combined(lambda shard: work(shard[0], shard[2], point.state[:, shard[0]]), self._shards)
+        return combined(lambda shard: work(shard[0], shard[2], self.eta(point, shard[0])), self._shards)
+
+    def mean_curvature(self, point: Point) -> float:
+        """Over the rows and the outputs."""
+        weights = self.design.weights
+        return float(self.summed(point, lambda rows, loss, eta: loss.curvature(eta).diagonal().mean(0) @ weights[rows]))
 
     def hessian(self, point: Point, subset: Tensor | None = None, *, exact: bool = True) -> Tensor:
         outputs = self.loss.outputs
         chosen = self.free if subset is None else subset if self.free is None else self.free[subset]
-        part = self
+        part, point = self, replace(point, state=self.eta(point))
         if chosen is not None:
             columns, position = (chosen // outputs).unique(return_inverse=True)
             chosen = position * outputs + chosen % outputs
@@ -106,7 +132,7 @@ class LinearObjective:
         return hessian if chosen is None or len(chosen) == len(hessian) else hessian[chosen][:, chosen]
 
     def diagonal(self, point: Point) -> Tensor:
-        diagonal = self.design.gram_diagonal(self.loss.curvature(point.state).diagonal())
+        diagonal = self.design.gram_diagonal(self.loss.curvature(self.eta(point)).diagonal())
         return self.flat(positive(diagonal.add_(self._ridge[:, None])))
 
     def preconditioner(self, point: Point, *, exact: bool = False) -> Preconditioner:
@@ -115,13 +141,13 @@ class LinearObjective:
             case "hessian":
                 return inverse_of(self.hessian(point, exact=exact))
             case "by_rows":
-                multiply = by_rows(design, self.loss.curvature(point.state), self._ridge)
+                multiply = by_rows(design, self.loss.curvature(self.eta(point)), self._ridge)
             case "nearly_diagonal":
-                multiply = nearly_diagonal(design, self.loss.curvature(point.state), self._ridge)
+                multiply = nearly_diagonal(design, self.loss.curvature(self.eta(point)), self._ridge)
                 if isinstance(self.loss, SoftmaxLoss) and not self.loss.reference and self.free is None:
                     multiply = across_classes(multiply, self._ridge.where(self._ridge > 0, design.moments))
             case "kronecker":
-                sample, curvature = self._sampled(point, exact)
+                sample, curvature = self._thinned(point, exact)
                 multiply = kronecker(sample, curvature, self._missed(sample), self._ridge)
         return lambda vector: self.flat(multiply(self.matrix(vector)))
 
@@ -143,7 +169,7 @@ class LinearObjective:
         totals = mass.unique()
         if len(totals) > _SCALING_GROUPS:  # Rounding a row's mass up keeps the bound valid.
             totals = totals[torch.linspace(0, len(totals) - 1, _SCALING_GROUPS).round().long()]
-        expected, group = self.loss.mean(point.state) * self.design.weights, torch.searchsorted(totals, mass)
+        expected, group = self.loss.mean(self.eta(point)) * self.design.weights, torch.searchsorted(totals, mass)
         parts = [expected * (group == index) for index in range(len(totals))]
         absolute = torch.stack([self.flat(sizes.transposed_times(part)) for part in parts])
         signed = torch.stack([self.flat(self.design.transposed_times(part)) for part in parts])
@@ -185,9 +211,14 @@ class LinearObjective:
 
     def _sampled(self, point: Point, exact: bool) -> tuple[Design, Curvature]:
         if exact or self.design.sample is None:
-            return self.design, self.loss.curvature(point.state)
+            return self.design, self.loss.curvature(self.eta(point))
         rows, sample = self.design.sample
-        return sample, self.loss.curvature(point.state[:, rows])
+        return sample, self.loss.curvature(self.eta(point, rows))
+
+    def _thinned(self, point: Point, exact: bool) -> tuple[Design, Curvature]:
+        if holds_etas(self.shape) or (found := self.design.sampled(thinned_rows(self.shape))) is None:
+            return self._sampled(point, exact)
+        return found[1], self.loss.curvature(self.eta(point, found[0]))
 
     def _missed(self, sample: Design) -> Tensor:
         """How much of each column the sample lacks: rare levels would otherwise seem to have no curvature."""

@@ -40,6 +40,7 @@ class ConvexOptions(Estimator):
 
     predictor = ConvexPredictor
     takes_interactions = True
+    min_cells_for_gpu = 20_000_000
 
     def input_requirements(self) -> InputRequirements:
         """With no intercept, nothing would absorb a centring."""

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from fitserve.data.arrays import Array
 from fitserve.data.held_out import HeldOut, chosen_without_each_part, out_of_fold
-from fitserve.data.splits import Split
 from fitserve.estimators.base import Training
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
@@ -36,7 +35,6 @@ class Choice:
 class _Trial:
     losses: Array  # On each part of the held-out rows. They add up to the mean loss.
     betas: list[Tensor]
-    held_out: HeldOut
 
     @property
     def loss(self) -> float:
@@ -46,7 +44,7 @@ class _Trial:
 def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: Solve, run: Run) -> Choice:
     """Weakens the penalty tenfold at a time, each fit starting from the last, then refines around the best."""
     f = problem.objective
-    curvature = float(f.loss.curvature(f.at(problem.start).state).diagonal().mean(0) @ f.design.weights)
+    curvature = f.mean_curvature(f.at(problem.start))
     curvature = max(curvature, 1e-200)  # An offset can leave the start with none.
     sizes = f.design.moments if options.standardize else f.design.moments * f.design.scales.square()
     sizes = sizes[problem.structure.intercept :]
@@ -59,18 +57,17 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
     # A fold gives its rows no weight instead of copying the others.
     designs = [f.design.reweighted(f.design.weights * run.tensor(split.in_training)) for split in splits]
 
+    def held_out_at(betas: list[Tensor]) -> HeldOut:
+        return out_of_fold(splitter, splits, lambda fold, _: f.eta_at(betas[fold], held[fold]).T.cpu().numpy())
+
     def attempt(l2: float, starts: list[Tensor]) -> _Trial:
         penalised = problem.penalised(l2, options.l1, options.standardize)
-        betas = []
-
-        def linear_predictors(fold: int, _: Split) -> Array:
-            point = solve(replace(penalised, design=designs[fold]), starts[fold])
-            betas.append(point.beta)
-            return point.state[:, held[fold]].T.cpu().numpy()
-
-        held_out = out_of_fold(splitter, splits, linear_predictors)
+        betas = [
+            solve(replace(penalised, design=design), start).beta for design, start in zip(designs, starts, strict=True)
+        ]
+        held_out = held_out_at(betas)
         losses = loss.evaluate(run.tensor(held_out.outputs).T)[0] * weights
-        return _Trial(held_out.sums_by_part(losses.cpu().numpy()), betas, held_out)
+        return _Trial(held_out.sums_by_part(losses.cpu().numpy()), betas)
 
     trials = {strongest: attempt(strongest, [problem.start] * len(held))}
     weakest = curvature * min(1.0, float(sizes.min()) if len(sizes) else 1.0) / data.rows
@@ -88,7 +85,7 @@ def choose_l2(problem: Problem, options: ConvexOptions, data: Training, solve: S
         if not 0.8 < vertex / best < 1.25:
             trials[vertex] = attempt(vertex, trials[best].betas)
             best = min(best, vertex, key=lambda l2: trials[l2].loss)
-    candidates, losses = [trial.held_out for trial in trials.values()], [trial.losses for trial in trials.values()]
-    return Choice(
-        best, torch.stack(trials[best].betas).mean(0), chosen_without_each_part(candidates, np.array(losses), "penalty")
-    )
+    tried = list(trials.values())
+    losses = np.array([trial.losses for trial in tried])
+    held_out = chosen_without_each_part(lambda index: held_out_at(tried[index].betas), losses, "penalty")
+    return Choice(best, torch.stack(trials[best].betas).mean(0), held_out)

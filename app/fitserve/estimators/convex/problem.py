@@ -105,7 +105,8 @@ def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bo
     if intercept and offset is not None and math.isfinite(point.value):
         point = minimise(replace(f, scale=point.value), point.beta, Method("newton", 1e-7, 50)).point
     # Where the null model fits to rounding error, that error sets the scale.
-    rounding = 1e-12 * float(loss.curvature(point.state[:, :1]).diagonal().sum() * point.state[:, 0].square().mean())
+    first = f.eta(point, slice(0, 1))
+    rounding = 1e-12 * float(loss.curvature(first).diagonal().sum() * first.square().mean())
     return point.beta, point.value, point.value + rounding + 1e-300
 
 

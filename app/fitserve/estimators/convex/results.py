@@ -101,11 +101,11 @@ def results_of(
     held_out = optimum.choice.held_out if optimum.choice else None
     if held_out is not None:
         held_out = replace(held_out, outputs=response.outputs(held_out.outputs))
-    eta = solution.point.state.T.cpu().numpy()
-    outputs = in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2 * eta[0].nbytes)
-    return Fitted(
-        predictor, options.model_copy(update=resolved | resolved_method), report, (slice(None), outputs), held_out
-    )
+    seen = None
+    if solution.point.state is not None:
+        eta = solution.point.state.T.cpu().numpy()
+        seen = slice(None), in_pieces(lambda rows: response.outputs(eta[rows]), len(eta), 2 * eta[0].nbytes)
+    return Fitted(predictor, options.model_copy(update=resolved | resolved_method), report, seen, held_out)
 
 
 def _coefficients(optimum: Optimum) -> Array:

@@ -38,11 +38,11 @@ def pure_levels(terms: Terms, loss: Loss, data: Training, run: Run) -> list[int]
 
 def runaway_directions(f: LinearObjective, point: Point) -> Tensor | None:
     """(parameters, directions): moves of the coefficients that only rows already fitted perfectly would notice."""
-    if f.size > strategy.MAX_HESSIAN or (curvature := f.loss.unsettled(point.state)) is None:
+    if f.size > strategy.MAX_HESSIAN or (curvature := f.loss.unsettled(f.eta(point))) is None:
         return None
     if f.design.sample is not None:  # If a sample of the other rows holds every coefficient, all of them do.
         rows, sample = f.design.sample
-        part = f.loss.take(rows).unsettled(point.state[:, rows])
+        part = f.loss.take(rows).unsettled(f.eta(point, rows))
         if part is not None and _null_space(f, information(sample, part)).shape[1] == 0:
             return None
     moving = []

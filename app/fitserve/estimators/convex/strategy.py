@@ -22,6 +22,8 @@ MAX_ROW_SPACE_WORK, MAX_ROW_SPACE_CELLS = 5e10, 5e7
 MIN_CHOLESKY_WORK = 1e6  # Below this, QR costs nothing, and it keeps more digits.
 MAX_ENTRIES_FOR_EXACTNESS, MAX_SAMPLE_ROWS_A_PARAMETER = 50, 1000
 ENOUGH_HELD_OUT_ROWS = 30_000  # More folds than give this many would not change the choice of a penalty.
+MAX_HELD_ETAS, MIN_OUTPUTS_NOT_HELD = 4_000_000, 50
+MIN_THINNED_ROWS_A_COLUMN = 10
 MAX_SEARCH_WORK = 3e7  # Multiplications in one pass over all the folds in use.
 # These were measured: a Gram matrix and a factorisation against one pass over the rows, and the calls of a pass.
 _GRAM_SPEEDUP, _FACTORISING_SPEEDUP, _PASS_WORK = 50, 300, 3e7
@@ -80,6 +82,16 @@ def repays_exactness(shape: Shape) -> bool:
     """An exact Hessian saves more steps than it costs if rows have few entries, and the sample is thin."""
     thin = shape.sampled_rows < min(shape.rows, MAX_SAMPLE_ROWS_A_PARAMETER * shape.parameters)
     return thin and shape.entries_per_row <= MAX_ENTRIES_FOR_EXACTNESS
+
+
+def holds_etas(shape: Shape) -> bool:
+    """With many classes, every row's linear predictors would take far more memory than the table does."""
+    return shape.outputs < MIN_OUTPUTS_NOT_HELD or shape.rows * shape.outputs <= MAX_HELD_ETAS
+
+
+def thinned_rows(shape: Shape) -> int:
+    """Counts the rows whose curvature stands in for all, where the etas are not held."""
+    return min(max(MAX_HELD_ETAS // shape.outputs, MIN_THINNED_ROWS_A_COLUMN * shape.columns), shape.rows)
 
 
 def prefers_qr(shape: Shape) -> bool:

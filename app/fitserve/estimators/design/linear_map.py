@@ -56,7 +56,7 @@ class LinearMap(Struct, dict=True, frozen=True):
         """For each label, the words whose `effects` (columns, labels) most exceed the mean over labels."""
         found = []
         for encoder, start in zip(preparation.texts, self.terms.starts[len(self.terms.factors) : -1], strict=False):
-            names, own = encoder.term_names(), effects[start : start + encoder.word_terms]
+            names, own = encoder.term_names, effects[start : start + encoder.word_terms]
             for label, lead in zip(labels, (own - own.mean(1, keepdims=True)).T, strict=True):
                 best = [index for index in np.argsort(-lead)[:_TELLING_WORDS] if lead[index] > 0]
                 words = [{"word": names[index], "weight": float(lead[index])} for index in best]

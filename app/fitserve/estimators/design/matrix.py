@@ -155,8 +155,9 @@ class Design:
     @cached_property
     def sample(self) -> tuple[Tensor, "Design"] | None:
         """Some rows that stand in for all in a Gram matrix, and their design. A small design has no sample."""
-        if (size := strategy.sample_rows(self.rows, self.width)) is None:
-            return None
+        return None if (size := strategy.sample_rows(self.rows, self.width)) is None else self.sampled(size)
+
+    def sampled(self, size: int) -> tuple[Tensor, "Design"] | None:
         stride = self.rows // size
         jitter = torch.randint(stride, (size,), generator=torch.Generator().manual_seed(0))
         rows = (torch.arange(size) * self.rows // size + jitter).to(self.weights.device)

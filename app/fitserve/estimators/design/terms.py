@@ -150,7 +150,7 @@ class Terms(Struct, dict=True, frozen=True):
         for factor in self.factors:
             names += _cell_names(factor, preparation)
         for encoder in preparation.texts[: len(self.texts)]:
-            names += [f"{encoder.name}={term}" for term in encoder.term_names()]
+            names += [f"{encoder.name}={term}" for term in encoder.term_names]
         return names
 
     def _product(self, prepared: Prepared, columns: list[int]) -> Array:

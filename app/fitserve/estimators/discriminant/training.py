@@ -139,7 +139,7 @@ def _best_shrinkage(estimate: Estimate, classes: Classes, data: Training, run: R
     losses = np.array(
         [each.sums_by_part(np.square(each.outputs - truth).sum(1) * data.shares[split.test]) for each in trials]
     )
-    return _SHRINKAGES[losses.sum(1).argmin()], chosen_without_each_part(trials, losses, "shrinkage")
+    return _SHRINKAGES[losses.sum(1).argmin()], chosen_without_each_part(trials.__getitem__, losses, "shrinkage")
 
 
 def _linear(classes: Classes, shrinkage: float, preparation: Preparation) -> DiscriminantPredictor:

@@ -127,8 +127,14 @@ def _loss(network: _Members, inputs: Inputs, folds: Folds, masks: list[Array], u
         held[member, split.test] = True
     truth, level = without_units(response, likelihood.y, unit, run)
     weights = run.tensor(likelihood.weights).float()
+
+    def as_tensor(start: Array) -> Tensor:
+        """A start that is the same for every row is held once."""
+        distinct = start if start.strides[0] else start[:1]
+        return run.tensor((distinct - level) / unit).float().expand(len(start), -1)
+
     sides = {
-        training: (run.tensor(mask), run.tensor((start - level) / unit).float())
+        training: (run.tensor(mask), as_tensor(start))
         for training, mask, start in ((True, np.array(masks), folds.start), (False, held, folds.held_start))
     }
 

@@ -35,6 +35,7 @@ class Mlp(FamilyOptions, NeuralOptions):
     """A neural network for any mix of columns."""
 
     kind: Literal["mlp"] = "mlp"
+    min_cells_for_gpu = 1_000_000
     hidden: list[Width] = Field([128, 128], max_length=64, description="The width of each hidden layer.")
     activation: Activation = "silu"
     dropout: Dropout = 0.05

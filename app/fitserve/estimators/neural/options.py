@@ -40,6 +40,7 @@ class NeuralOptions(Estimator):
     predictor: ClassVar[type[Predictor]] = SupervisedPredictor
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
     holds_out = True
+    min_cells_for_gpu = 500  # A cell is a whole picture, text or sequence.
 
     def defaults_for(self, rows: int) -> TrainingDefaults:
         return self.defaults

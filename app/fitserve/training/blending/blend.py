@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Sequence
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +62,9 @@ class _Blending:
         start = np.broadcast_to(
             self._intercept + (0 if offset is None else offset[:, None]), (task.rows, likelihood.outputs)
         )
-        self._plain = Folds(portfolio.splits_for(task.splitter), likelihood, start, start, spec.time is not None)
+        self._plain = Folds(
+            portfolio.splits_for(task.splitter, likelihood.outputs), likelihood, start, start, spec.time is not None
+        )
         self._kinds: Sequence[str] = ()
         self._has_begun = False
         self._on_linear: Folds | None = None
@@ -85,7 +86,7 @@ class _Blending:
             trial = self._trials.start_forest(recipe, folds, linear is not None, math.inf, 1)
             self._trials.wait()
             if trial.error is not None:
-                raise MemoryError if isinstance(trial.error, BrokenProcessPool) else trial.error
+                raise trial.error
             resolved = {"trees": trial.iterations, "leaves": recipe.leaves, "learning_rate": recipe.learning_rate}
             options = options.model_copy(update=resolved)
         if not self._task.target.classes:
@@ -135,7 +136,7 @@ class _Blending:
             start_next()
         if not self._has_begun:
             self._has_begun = True
-            self._classical(has_rivals=bool(forests or network))
+            self._classical(bool(forests or network), is_start=bool(forests or (network and needs_linear)))
         while waiting:
             start_next()
             if is_large:
@@ -147,11 +148,11 @@ class _Blending:
         trials.wait()
         return network is not None and portfolio.has_more_to_learn(self._task.rows, best_epoch, network.epochs)
 
-    def _classical(self, has_rivals: bool) -> None:
+    def _classical(self, has_rivals: bool, is_start: bool) -> None:
         """These cannot stop early with a result. With no rival to fall back on, the linear model runs to its end."""
         if "linear" in self._kinds:
             share = _SHARE_FOR_TEXT if self._has_text else _SHARE_FOR_CLASSICAL
-            linear, started = self._linear(self._left() * share if has_rivals else math.inf, is_start=has_rivals)
+            linear, started = self._linear(self._left() * share if has_rivals else math.inf, is_start=is_start)
             if self._task.spec.interactions and isinstance(linear.error, DomainError):
                 raise linear.error  # No other member would honour them.
             self._on_linear = started if linear.eta is not None and started is not self._plain else None

@@ -16,6 +16,7 @@ MIN_ROWS = 50  # With fewer, nothing could be shown to beat the linear model.
 LARGE_ROWS = 100_000  # From here, one member at a time has all the cores and the memory.
 _MIN_ROWS_FOR_SECOND_TURN, _LATE_EPOCH = 1000, 0.6
 _ENOUGH_HELD_OUT_ROWS, _LARGE_HELD_OUT_SHARE = 25_000, 0.1
+_MAX_HELD_OUT_CELLS = 5_000_000  # Rows times classes.
 _MAX_TREE_CLASSES, _MAX_NETWORK_TERMS, _MAX_EXPANDED_TERMS = 20, 2000, 150
 
 # Shallow trees, deep ones, and smooth ones that mend the linear model's errors.
@@ -76,11 +77,13 @@ def has_more_to_learn(rows: int, best_epoch: int, epochs: int) -> bool:
     return _MIN_ROWS_FOR_SECOND_TURN <= rows < LARGE_ROWS and best_epoch >= _LATE_EPOCH * epochs
 
 
-def splits_for(splitter: Splitter) -> list[Split]:
-    """A large table holds out enough rows with fewer folds."""
+def splits_for(splitter: Splitter, outputs: int) -> list[Split]:
+    """A large table holds out enough rows with fewer folds. With many classes, memory allows fewer still."""
     if splitter.rows >= 2 * LARGE_ROWS and splitter.times is None:
-        return splitter.usable_folds(round(1 / _LARGE_HELD_OUT_SHARE))[:1]
-    return splitter.usable_folds(FOLDS)[: math.ceil(_ENOUGH_HELD_OUT_ROWS * FOLDS / splitter.rows)]
+        splits = splitter.usable_folds(round(1 / _LARGE_HELD_OUT_SHARE))[:1]
+    else:
+        splits = splitter.usable_folds(FOLDS)[: math.ceil(_ENOUGH_HELD_OUT_ROWS * FOLDS / splitter.rows)]
+    return splits[: max(_MAX_HELD_OUT_CELLS * FOLDS // (splitter.rows * outputs), 1)]
 
 
 def forests(size: Size, turn: Turn) -> list[TreeRecipe]:

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,14 +22,15 @@ from fitserve.estimators.boosting.growing import Grown, TreeRecipe
 from fitserve.estimators.boosting.keywords import with_keywords
 from fitserve.estimators.boosting.pool import POOL
 from fitserve.estimators.convex.predictor import ConvexPredictor
+from fitserve.estimators.gpu import is_gpu_fault
 from fitserve.estimators.neural.bagged_training import NetworkRecipe, fit_bagged
 from fitserve.estimators.neural.inputs import Inputs, spreads_of
 from fitserve.estimators.run import Run
+from fitserve.memory import return_free_memory
 from fitserve.model.members import Member
 from fitserve.notices import Notice
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.requirements import InputRequirements
-from fitserve.processes import return_free_memory
 from fitserve.training.fit import Fit, fit_member, prepare
 from fitserve.training.part_fit import PartFit
 from fitserve.training.task import LearningTask
@@ -195,6 +195,8 @@ class Trials:
         return trial
 
     def _failed(self, trial: Trial, error: Exception) -> None:
+        if is_gpu_fault(error):  # The whole job then moves to the CPU, or ends.
+            raise error
         if not isinstance(error, DomainError | TimeoutError):
             log.error("A member of a blend failed", exc_info=error)
         trial.member, trial.eta, trial.error = None, None, error
@@ -212,8 +214,4 @@ def reason_of(error: Exception) -> str:
         return error.detail
     if isinstance(error, TimeoutError):
         return "The budget had no time for it."
-    return (
-        "It ran out of memory."
-        if isinstance(error, MemoryError | BrokenProcessPool)
-        else "The worker's log has the fault."
-    )
+    return "It ran out of memory." if isinstance(error, MemoryError) else "The worker's log has the fault."
