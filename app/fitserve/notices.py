@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 NoticeCode = Literal[
+    "charset_guessed",
     "collinear",
     "column_ignored",
     "column_renamed",
@@ -25,6 +26,7 @@ NoticeCode = Literal[
     "rows_skipped",
     "schema_changed",
     "separation",
+    "suspect_values",
     "target_leak",
     "task_inferred",
     "theta_unbounded",

@@ -78,7 +78,7 @@ async def model_metadata(context: ContextDep, name: Name) -> dict[str, Any]:
     inputs = [
         {
             "name": column,
-            "datatype": "FP64" if kind in ("number", "vector") else "BYTES",
+            "datatype": "FP64" if kind in ("number", "duration", "vector") else "BYTES",
             "shape": [-1, widths[column]] if column in widths else [-1],
         }
         for column, kind in model.schema.inputs.items()

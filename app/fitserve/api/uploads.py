@@ -12,7 +12,7 @@ from starlette.types import Receive
 
 from fitserve.api.multipart import read_form
 from fitserve.data.readers.body import Body
-from fitserve.data.readers.upload import GZIP, Upload, format_of, gunzip
+from fitserve.data.readers.upload import GZIP, ZIP, Upload, format_of, gunzip, unzipped
 from fitserve.data.table import Decimal
 from fitserve.errors import InvalidRequest, UnsupportedMediaType
 from fitserve.service.context import Context
@@ -72,7 +72,9 @@ async def receive_upload(
     if (decimal := query.pop("decimal", None)) not in _DECIMALS:
         raise InvalidRequest(f"decimal is point or comma, not {quoted(decimal)}.")
     charset = str(query.pop("charset")) if "charset" in query else charset
-    return Upload(body, format_of(media_type, name, body), charset, _DECIMALS[decimal], query.pop("sheet", None)), query
+    if (form := format_of(media_type, name, body)) != "xlsx" and body.starts_with(ZIP):
+        body, form = await context.admission.run(unzipped, body, context.limits)
+    return Upload(body, form, charset, _DECIMALS[decimal], query.pop("sheet", None)), query
 
 
 async def upload_of(request: Request, *declared: str) -> tuple[Upload, dict[str, Any]]:

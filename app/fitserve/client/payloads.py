@@ -146,6 +146,8 @@ def _plain(value: Any) -> Any:
         return None
     if getattr(getattr(value, "dtype", None), "kind", None) == "M" and not hasattr(value, "index"):
         value = value.astype("datetime64[us]")
+    if getattr(getattr(value, "dtype", None), "kind", None) == "m" and not hasattr(value, "index"):
+        value = value.astype("timedelta64[us]")
     for method in ("to_pylist", "tolist", "to_list", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()

@@ -1,38 +1,43 @@
-"""Dates in their usual spellings, as days since 1970."""
+"""Reads a column as days since 1970, in the notation that training learned."""
 
 import datetime
 import math
-import re
-from functools import lru_cache, partial
-from typing import Literal, get_args
+from functools import partial
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from fitserve.data.arrays import Array, first
+from fitserve.data.column_names import names_birth
 from fitserve.data.levels import Levels, distinct
-from fitserve.data.numbers import means_missing
 from fitserve.data.table import Column
+from fitserve.data.words_for import means_missing
+from fitserve.data.written_dates import USUAL_LAST_YEAR, Readings, readings_of
 from fitserve.errors import InvalidValue
+from fitserve.notices import Notice
 from fitserve.wording import quoted
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Readings = tuple[float, float, float]  # A text's day in each of those orders; NaN where that gives no date.
 
 _ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
-_FIELDS = (2, 1, 0), (2, 0, 1), (0, 1, 2)  # Where each order has its year, month and day.
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_NAME = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
-_PART, _GAP = rf"\d{{1,4}}|{_NAME}", r"(?:st|nd|rd|th)?(?:[-/., 年月]|[.,] | ?[-/] ?)"
-_DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_PART}){_GAP}({_PART})(?:{_GAP}(\d{{1,4}}))?日?"
-    r"(?:(?:t|,? )(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?)?",
-    re.ASCII,
-)
-_CENTURY_TURNS_AT = 69  # As in POSIX: 68 is 2068, and 69 is 1969.
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
-_NO_DATE = math.nan, math.nan, math.nan
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_DAYS_A_YEAR = 365.2425
+_TIGHTER = 3  # A reading wins if it puts the dates this many times closer together than its rival does.
+_FAR_FUTURE_YEARS = 15
+
+
+class DateNotation(Struct, frozen=True):
+    order: DateOrder | None = None  # With none, only dates that cannot be mistaken will do.
+    last_year: int = USUAL_LAST_YEAR  # Of the hundred that two digits stand for.
+    placeholders: list[float] = []  # Days that mean missing.
+
+
+class LearnedDays(NamedTuple):
+    notation: DateNotation
+    days: Array
+    notices: list[Notice]
 
 
 def holds_dates(column: Column) -> bool:
@@ -40,75 +45,46 @@ def holds_dates(column: Column) -> bool:
     return bool(pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type))
 
 
-def read_days(column: Column, order: DateOrder | None) -> Array:
-    """Gives each row's day, or NaN. With no order, only dates that cannot be mistaken will do."""
+def read_days(column: Column, notation: DateNotation) -> Array:
+    """Gives each row's day, or NaN."""
     if not holds_dates(column):
-        return distinct(column).mapped(partial(day_of, name=column.name, order=order))
+        return distinct(column).mapped(partial(day_of, name=column.name, notation=notation))
     cells = column.cells.cast(pa.timestamp("ms")) if pa.types.is_date(column.cells.type) else column.cells
-    return cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy() / (
-        86_400 * _TICKS_A_SECOND[cells.type.unit]
-    )
+    ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy()
+    days = ticks / (86_400 * _TICKS_A_SECOND[cells.type.unit])
+    return np.where(np.isin(np.floor(days), notation.placeholders), np.nan, days) if notation.placeholders else days
 
 
-def learn_days(column: Column, order: DateOrder | None, levels: Levels | None = None) -> tuple[DateOrder | None, Array]:
-    """Gives the order, which the column's own values settle if none is given, and each row's day."""
+def day_of(text: str, name: str, notation: DateNotation) -> float:
+    day = _day(readings_of(text, notation.last_year), text, name, notation.order)
+    return math.nan if notation.placeholders and day // 1 in notation.placeholders else day
+
+
+def learn_days(column: Column, order: DateOrder | None, levels: Levels | None = None) -> LearnedDays:
+    """The column's own values settle the order, if none is given, and the century of two-digit years."""
     if holds_dates(column):
-        return order, read_days(column, order)
-    levels = levels or distinct(column)
+        return LearnedDays(notation := DateNotation(order), read_days(column, notation), [])
+    levels, notices = levels or distinct(column), list[Notice]()
     texts = levels.spellings()
     readings = dict(zip(texts, map(readings_of, texts), strict=True))
-    order = order or _settled_order(column.name, levels, np.array(list(readings.values())).reshape(-1, 3).T)
-    return order, levels.mapped(lambda text: _day(readings[text], text, column.name, order))
-
-
-def day_of(text: str, name: str, order: DateOrder | None) -> float:
-    return _day(readings_of(text), text, name, order)
-
-
-def readings_of(text: str) -> Readings:
-    text = text.strip().lower()
-    if len(text) == 8 and text.isdigit():
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-    if (found := _DATE.fullmatch(text)) is None:
-        return _NO_DATE
-    head, middle, tail, hour, minute, seconds, half, sign, zone, zone_minute = found.groups("")
-    if not tail and "." in text:  # 2024.10 is a number.
-        return _NO_DATE
-    days = _calendar_days(head, middle, tail)
-    if not hour:
-        return days
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    if hours > 24 or int(minute) > 59:
-        return _NO_DATE
-    shift = (int(zone) + int(zone_minute or 0) / 60) * (-1 if sign == "-" else 1) if zone else 0
-    time = (hours - shift + int(minute) / 60 + float(seconds or 0) / 3600) / 24
-    return days[0] + time, days[1] + time, days[2] + time
-
-
-@lru_cache(maxsize=4096)  # Many times fall on one day.
-def _calendar_days(*parts: str) -> Readings:
-    is_year = [len(part) == 4 and part.isdigit() and part[0] != "0" for part in parts]
-    if not parts[2]:  # 2024-03 and Mar 2024 are the first of the month.
-        if not any(is_year):
-            return _NO_DATE
-        parts, is_year[0] = (parts[is_year[1]], parts[not is_year[1]], "1"), True
-    values = [int(part) if part.isdigit() else _MONTHS.index(part[:3]) + 1 for part in parts]
-
-    def day(fields: tuple[int, int, int]) -> float:
-        year, month, day_of_month = (values[field] for field in fields)
-        if not is_year[fields[0]]:
-            if len(parts[fields[0]]) != 2:
-                return math.nan
-            year += 2000 if year < _CENTURY_TURNS_AT else 1900
-        try:
-            return float(datetime.date(year, month, day_of_month).toordinal() - _EPOCH)
-        except ValueError:
-            return math.nan
-
-    dmy, mdy, ymd = map(day, _FIELDS)
-    # A leading year, or the name of a month, leaves one reading.
-    certain = ymd if is_year[0] else mdy if parts[0].isalpha() else dmy if parts[1].isalpha() else None
-    return (dmy, mdy, ymd) if certain is None else (certain, certain, certain)
+    order = order or _settled_order(column.name, levels, np.array(list(readings.values())).reshape(-1, 3).T, notices)
+    days = levels.mapped(lambda text: _day(readings[text], text, column.name, order))
+    this_year = datetime.date.today().year
+    if not np.any((days > _first_day(this_year + 1)) & (days < _first_day(USUAL_LAST_YEAR + 1))):
+        return LearnedDays(DateNotation(order), days, notices)
+    past = levels.mapped(partial(day_of, name=column.name, notation=DateNotation(order, this_year)))
+    if not np.any(past < days):  # The years have four digits.
+        return LearnedDays(DateNotation(order), days, notices)
+    if names_birth(column.name) or _span(past) < _span(days):
+        earliest = 1970 + math.floor(np.nanmin(past) / _DAYS_A_YEAR)
+        last_year = max(min(this_year + _FAR_FUTURE_YEARS, earliest + 100 - _FAR_FUTURE_YEARS), this_year)
+        return LearnedDays(DateNotation(order, last_year), past, notices)
+    if np.nanmax(days) > _first_day(this_year + _FAR_FUTURE_YEARS):
+        detail = (
+            f"Two-digit years in {quoted(column.name)} are read as 1969 to 2068, which puts some far in the future."
+        )
+        notices.append(Notice("type_inferred", f"{detail} If that is wrong, write four digits.", column.name))
+    return LearnedDays(DateNotation(order), days, notices)
 
 
 def _day(readings: Readings, text: str, name: str, order: DateOrder | None) -> float:
@@ -123,17 +99,31 @@ def _day(readings: Readings, text: str, name: str, order: DateOrder | None) -> f
     return day
 
 
-def _settled_order(name: str, levels: Levels, days: Array) -> DateOrder | None:
+def _settled_order(name: str, levels: Levels, days: Array, notices: list[Notice]) -> DateOrder | None:
     """Finds the one order that reads every value. It is None if the order makes no difference."""
     misses = np.isnan(days).sum(1)
-    # A two-digit year comes last, unless only first will do.
-    best, *others = np.flatnonzero(misses == misses.min()).tolist()[:2]
+    best, *others = np.flatnonzero(misses == misses.min()).tolist()
+    if not others or all(np.array_equal(days[best], days[other], equal_nan=True) for other in others):
+        return None if others else _ORDERS[best]
+    if _ORDERS[others[-1]] == "ymd":  # The wrong end for the year scatters the dates over thirty years.
+        year_first, year_last = _span(days[others.pop()]), _span(days[best])
+        if year_first * _TIGHTER < year_last:
+            return "ymd"
+        if year_first < year_last * _TIGHTER:
+            detail = f"The dates in {quoted(name)} are read with the year last. If it comes first, give the column"
+            notices.append(Notice("type_inferred", f'{detail} the type {{"type": "date", "order": "ymd"}}.', name))
     if not others or np.array_equal(days[best], days[others[0]], equal_nan=True):
         return None if others else _ORDERS[best]
-    if _ORDERS[others[0]] == "ymd":
-        return _ORDERS[best]
     value = first(np.nan_to_num(days[others[0]] - days[best]) != 0) or 0
     raise _unordered(name, levels.spellings()[value], levels.first_row(value))
+
+
+def _span(days: Array) -> float:
+    return float(np.nanmax(days) - np.nanmin(days))
+
+
+def _first_day(year: int) -> float:
+    return (year - 1970) * _DAYS_A_YEAR
 
 
 def _unordered(name: str, text: str, row: int | None = None) -> InvalidValue:

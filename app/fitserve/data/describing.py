@@ -8,8 +8,10 @@ import pyarrow as pa
 from msgspec import Struct
 
 from fitserve.cores import in_threads
-from fitserve.data.inference import Typed, infer
+from fitserve.data.conventions import with_conventions
+from fitserve.data.inference import infer
 from fitserve.data.table import Column, Table, as_text, in_one_piece
+from fitserve.data.typed import Typed
 from fitserve.errors import InvalidValue
 from fitserve.notices import Notice
 
@@ -34,6 +36,7 @@ def describe(table: Table) -> tuple[list[ColumnProfile], list[Notice]]:
         table.columns[name] = replace(column, cells=pa.chunked_array([in_one_piece(column.cells)]))
         return described, notice
 
+    table.columns.update(with_conventions(table).columns)
     found = in_threads(settle, list(table.columns), table.rows)
     return [described for described, _ in found], table.warnings + [notice for _, notice in found if notice]
 
@@ -42,7 +45,7 @@ def _described(table: Table, column: Column) -> tuple[Column, ColumnProfile, Not
     typed = infer(column)
     try:
         with table.locating():
-            return *(_numbers(typed) if typed.type == "number" else _labels(typed)), typed.notice
+            return *(_numbers(typed) if typed.is_number else _labels(typed)), typed.notice
     except InvalidValue as error:
         described = ColumnProfile(column.name, typed.type, column.cells.null_count, [])
         return column, described, Notice("type_inferred", error.detail, column.name)
@@ -51,9 +54,9 @@ def _described(table: Table, column: Column) -> tuple[Column, ColumnProfile, Not
 def _numbers(typed: Typed) -> tuple[Column, ColumnProfile]:
     column, values = typed.column, typed.numbers()
     examples = list(dict.fromkeys(values[:1000][np.isfinite(values[:1000])].tolist()))[:_EXAMPLES]
-    described = ColumnProfile(column.name, "number", int(np.isnan(values).sum()), examples)
-    # What was read with a decimal mark is read again at fit, so that the model learns the mark.
-    keep = column.untyped and typed.decimal is None
+    described = ColumnProfile(column.name, typed.type, int(np.isnan(values).sum()), examples)
+    # Whatever has a notation of its own is read again at fit, so that the model learns it.
+    keep = column.untyped and typed.reading is None and typed.clock is None
     return replace(column, numbers=pa.chunked_array([values]) if keep else None), described
 
 

@@ -45,6 +45,7 @@ class Features:
     # Whoever has looked at the values sets these, which spares others a pass over them.
     numbers_complete: bool = False
     codes_known: bool = False
+    unseen_tags: Mapping[str, Array] = field(default_factory=lambda: NONE)  # Masks of the rows that have any.
 
     @property
     def rows(self) -> int:
@@ -56,6 +57,7 @@ class Features:
             self,
             numbers=numbers.take(rows, 1) if isinstance(numbers, np.ndarray) else [each.take(rows) for each in numbers],
             codes=self.codes.take(rows, 1),
+            unseen_tags=NONE,
             offset=None if self.offset is None else self.offset[rows],
             cells={name: Cells(each.column.take(rows)) for name, each in self.cells.items()},
         )

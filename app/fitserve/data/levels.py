@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from fitserve.data.arrays import Array
 from fitserve.data.table import Column, folded
+from fitserve.data.words_for import ANSWERS, BLANKS, answer_of, are_answers, means_missing
 from fitserve.errors import InvalidValue
 from fitserve.notices import Notice
 from fitserve.wording import listed, quoted
@@ -20,7 +22,7 @@ Label = bool | int | float | str
 MISSING = -1
 _MOST_TIDIED = 2000
 
-_PADDED_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,](\d*?)0*)")
+_PADDED_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,15 @@ class Levels:
         return self.spread(np.array(values, float), np.nan)
 
     def blanks_among(self, column: Column) -> list[str]:
-        """The values that mean missing in this file. Among codes such as ZA and BW, NA is one of them."""
-        if not column.blanks or not column.holds_text:
+        """The values that mean missing here. NA does beside yes and no, but among codes such as ZA and BW it is one."""
+        if not column.holds_text:
             return []
-        found = pc.is_in(self.values, pa.array(column.blanks, self.values.type))
-        codes = pc.match_substring_regex(self.values.filter(pc.invert(found)), r"^[A-Z]{2,5}$")
-        among_codes = len(codes) and pc.mean(codes).as_py() >= 0.5
-        return [word for word in self.values.filter(found).to_pylist() if not (among_codes and word == "NA")]
+        found = pc.is_in(self.values, pa.array(BLANKS, self.values.type))
+        words, others = self.values.filter(found).to_pylist(), self.values.filter(pc.invert(found))
+        if not words or (len(others) < len(ANSWERS) and are_answers(others.to_pylist())):
+            return words
+        among_codes = len(others) and pc.mean(pc.match_substring_regex(others, r"^[A-Z]{2,5}$")).as_py() >= 0.5
+        return [word for word in words if word in column.blanks and not (among_codes and word == "NA")]
 
     def without(self, words: Sequence[str]) -> "Levels":
         """Those values count as missing."""
@@ -61,21 +65,26 @@ class Levels:
         )
 
     def tidied(self, column: Column, notices: list[Notice]) -> "Levels":
-        """Merges spellings that differ only in case, spaces or Unicode form, into the commonest.
+        """Merges spellings that differ only in case, spaces, Unicode form or the word for yes, into the commonest.
 
         Case may well matter in short or numerous codes, so those stay apart.
         """
-        found = self.without(self.blanks_among(column))
-        if not column.holds_text or len(found.values) > _MOST_TIDIED:
+        if not column.holds_text:
+            return self
+        found = self.renamed(pc.utf8_trim_whitespace(self.values))
+        found = found.without(found.blanks_among(column))
+        if len(found.values) > _MOST_TIDIED:
             return found
-        spellings, commonest = found.spellings(), dict[str, str]()
-        keys = [key if len(key := folded(text)) > 2 else unicodedata.normalize("NFKC", text) for text in spellings]
+        spellings, commonest = found.spellings(), dict[Any, str]()
+        keys: list[Any] = list(map(_merged_as, spellings))
+        if are_answers(spellings) and not {"f", "n"} <= set(map(str.lower, spellings)):
+            keys = list(map(answer_of, spellings))
         if len(set(keys)) == len(keys):
             return found
         for index in np.argsort(-np.bincount(found.codes + 1)[1:], kind="stable").tolist():
             commonest.setdefault(keys[index], spellings[index])
         others = [text for text, key in zip(spellings, keys, strict=True) if text != commonest[key]]
-        detail = f"In {quoted(column.name)}, merged with a value of other case or spacing: {listed(others)}."
+        detail = f"In {quoted(column.name)}, merged with another spelling of the same value: {listed(others)}."
         notices.append(Notice("type_inferred", detail, column.name))
         return found.renamed(pa.array([commonest[key] for key in keys], found.values.type))
 
@@ -123,16 +132,14 @@ def distinct(column: Column) -> Levels:
         used = np.zeros(len(values) + 1, bool)
         used[codes] = True
         values = pc.if_else(used[:-1], values, None)
-    if column.untyped and column.holds_text and 2 < len(values) < 12:
-        # TRUE, True and true are one answer, spelt as it first was.
-        keys = pc.utf8_lower(values)
-        answers = pc.is_in(keys, pa.array(["true", "false", "yes", "no"], keys.type))
-        values = pc.if_else(answers, values.take(pc.index_in(keys, keys)), values)
     return Levels(values, codes).renamed(values)
 
 
 class Matcher:
-    """Finds values among known ones: as spelt or, where only one fits, loosely (" Yes" is "yes", "2.0" is "2")."""
+    """Finds values among known ones: as spelt or, where only one fits, loosely.
+
+    So " Yes" is "yes", "2.0" and "02" are "2", and where the known values are yes and no, "1" is "TRUE".
+    """
 
     def __init__(self, known: Sequence[str]) -> None:
         self._exact = {text: index for index, text in enumerate(known)}
@@ -140,7 +147,9 @@ class Matcher:
 
     def index(self, text: str) -> int:
         found = self._exact.get(text)
-        return self._loose.get(_loosely(text), self.unknown) if found is None else found
+        if found is None and (found := self._exact.get(text.strip())) is None:
+            return self._loose.get(_loosely(text), self.unknown)
+        return found
 
     def indices(self, texts: Sequence[str]) -> Array:
         return np.fromiter(map(self.index, texts), np.int32, len(texts))
@@ -151,10 +160,18 @@ class Matcher:
         for text, index in self._exact.items():
             key = _loosely(text)
             loose[key] = self.unknown if key in loose else index
+        if are_answers(words := [text for text in self._exact if not means_missing(text)]) and len(words) == 2:
+            by_answer = {answer_of(text): self._exact[text] for text in words}
+            loose = {word: by_answer[answer] for word, answer in ANSWERS.items()} | loose
         return loose
+
+
+def _merged_as(text: str) -> str:
+    key = folded(text)
+    return key if len(key) > 2 or key == "no" else unicodedata.normalize("NFKC", text)
 
 
 def _loosely(text: str) -> str:
     text = folded(text)
-    number = _PADDED_DECIMAL.fullmatch(text)
-    return f"{number[1]}.{number[2]}".rstrip(".") if number else text
+    number = _PADDED_NUMBER.fullmatch(text)
+    return f"{number[1]}{number[2]}.{number[3] or ''}".rstrip(".") if number else text

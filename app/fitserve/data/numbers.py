@@ -1,58 +1,99 @@
-"""Numbers as people write them: 1,250.50 or 1.250,50, $12, 7 %, (3), n/a."""
+"""Reads a column as numbers, in the notation that training learned. A cell's value never depends on the other rows."""
 
-from dataclasses import dataclass
+import math
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from fitserve.data.arrays import Array, first
+from fitserve.data.clock import CLOCKS, SECONDS_IN, seconds_of
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.table import Column, Decimal
+from fitserve.data.words_for import BLANKS, answer_of, is_missing_word
+from fitserve.data.written_numbers import BILLION, PERCENT, Written, is_currency, written
 from fitserve.errors import InvalidValue
 from fitserve.wording import quoted
 
-MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", "nil", "missing", "\\n", "?", ".")
-_DASHES = ("-", "--", "–", "—")
 LARGEST = 1e100  # Squares and their sums stay finite.
-
-_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b)"
-_DECORATION = rf"^([-+]?){_SPACE}*{_CURRENCY}{_SPACE}*|{_SPACE}*(?:{_CURRENCY}|%)$"
-_GROUPING = {".": rf"(?:,|'|’|{_SPACE})", ",": rf"(?:\.|'|’|{_SPACE})"}
-_CODE = r"^0\d+$|^\d{16,}$"  # Leading zeros, or more digits than a float keeps.
+_MARGIN = 2  # A reading is plausible up to this factor beyond the training range.
+_TICKS_A_SECOND = 1e6
 
 
-def _pattern(decimal: Decimal) -> str:
-    group, mark = _GROUPING[decimal], f"[{decimal}]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
-    return rf"^[-+]?(?:(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
+class Notation(Struct, frozen=True):
+    """What training learned of how a column writes its numbers."""
+
+    decimal: Decimal | None = None  # It is None if nothing showed the mark.
+    unit: str | None = None  # Such as kg, $ or %; or for seconds, one of `CLOCKS`.
+    range: tuple[float, float] | None = None  # It chooses between two readings of a cell.
+    placeholders: list[float] = []  # Numbers that mean missing.
+    counts_microseconds: bool = False  # A model of an earlier format read Arrow's durations so.
+
+    @property
+    def changes_bare_numbers(self) -> bool:
+        return self.unit == PERCENT or bool(self.placeholders)
+
+    def of_bare(self, values: Array) -> Array:
+        """Reads numbers that came with no unit."""
+        if self.placeholders:
+            values = np.where(np.isin(values, self.placeholders), np.nan, values)
+        return self.likelier(values, values / 100) if self.unit == PERCENT else values
+
+    def likelier(self, usual: Array, other: Array) -> Array:
+        return np.where(self.is_plausible(other) & ~self.is_plausible(usual), other, usual)
+
+    def is_plausible(self, values: Array) -> Array:
+        if self.range is None:
+            return np.zeros(len(values), bool)
+        low, high = self.range
+        return (values >= min(low * _MARGIN, low / _MARGIN)) & (values <= max(high * _MARGIN, high / _MARGIN))
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A column's distinct texts, read as numbers."""
-
-    levels: Levels
-    values: Array  # NaN for what is missing or no number.
-    stray: Array  # Which are no number.
-    decimal: Decimal | None  # The mark, if some value depends on it.
-    ambiguous: int | None  # A value that either mark could read, when nothing says which.
+UNLEARNED = Notation()
 
 
-def is_missing_word(texts: pa.Array) -> Array:
-    words = pa.array(MISSING_WORDS + _DASHES, texts.type)
-    return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), words).to_numpy(zero_copy_only=False)
+def read_numbers(column: Column, notation: Notation = UNLEARNED) -> Array:
+    """Gives each row's number, or NaN. The error names the first cell in doubt."""
+    if pa.types.is_duration(column.cells.type):
+        ticks = column.cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy()
+        return ticks if notation.counts_microseconds else ticks / _TICKS_A_SECOND / _seconds_in(notation)
+    if (plain := plain_numbers(column)) is not None and not _may_be_grouped(
+        column, notation, values := plain.to_numpy()
+    ):
+        return notation.of_bare(values)
+    levels = distinct(column)
+    return numbers_at(column, notation, levels, written(levels.values))
 
 
-def means_missing(text: str) -> bool:
-    return text.strip().lower() in ("", *MISSING_WORDS, *_DASHES)
+def numbers_at(column: Column, notation: Notation, levels: Levels, found: Written) -> Array:
+    """`found` is what `written` makes of the levels."""
+    values = in_unit(_under_its_mark(column, notation, levels, found), found.units, notation)
+    texts = levels.values.cast(pa.large_string())
+    for index in np.flatnonzero(
+        np.isnan(values) & ~is_missing_word(texts) & ~_is_placeholder(found, notation)
+    ).tolist():
+        values[index] = _of_words(text := texts[index].as_py(), notation)
+        if math.isnan(values[index]):
+            raise InvalidValue(_no_number(column.name, text, notation), column.name, levels.first_row(index))
+    return levels.spread(values, np.nan)
 
 
-def looks_like_codes(texts: pa.Array | pa.ChunkedArray) -> bool:
-    suspects = texts.filter(pc.or_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 15)))
-    suspects = suspects.filter(pc.ascii_is_decimal(suspects))
-    return bool(pc.any(pc.match_substring_regex(suspects, _CODE)).as_py())
+def in_unit(values: Array, units: Array, notation: Notation) -> Array:
+    """Gives NaN for a value in a foreign unit. A column that had no unit takes a percent, and any currency."""
+    found = np.full(len(values), np.nan)
+    for unit in set(units):
+        own = values[which := units == unit]
+        if not unit:
+            found[which] = notation.of_bare(own)
+        elif unit == PERCENT and notation.unit in (None, PERCENT):
+            found[which] = own / 100 if notation.unit else notation.likelier(own / 100, own)
+        elif unit == notation.unit or (notation.unit is None and is_currency(unit)):
+            found[which] = np.where(np.isin(own, notation.placeholders), np.nan, own)
+        elif unit == BILLION and (notation.unit is None or is_currency(notation.unit)):
+            found[which] = np.where(notation.is_plausible(own * 1e9) | (notation.range is None), own * 1e9, np.nan)
+    return found
 
 
 def whole_numbers(column: Column) -> Array | None:
@@ -62,7 +103,7 @@ def whole_numbers(column: Column) -> Array | None:
 
 
 def plain_numbers(column: Column) -> pa.ChunkedArray | None:
-    """The column as floats, if that needs no look at how they are written."""
+    """The column as floats, if every cell is one as programs write them."""
     if column.numbers is not None:
         return column.numbers
     kind = column.cells.type
@@ -70,78 +111,18 @@ def plain_numbers(column: Column) -> pa.ChunkedArray | None:
         return column.cells
     if pa.types.is_integer(kind) or pa.types.is_null(kind) or pa.types.is_boolean(kind):
         return column.cells.cast(pa.float64(), safe=False)
-    if not column.holds_text or column.decimal == ",":
+    if not column.holds_text or pa.types.is_dictionary(kind):
         return None
 
-    def cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        if column.blanks and not pa.types.is_dictionary(kind):
-            cells = pc.if_else(pc.is_in(cells, pa.array(column.blanks, kind)), None, cells)
-        return cells.cast(pa.float64())
+    def without_blanks(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.if_else(pc.is_in(cells, pa.array(BLANKS, kind)), None, cells)
 
-    try:
-        cast(column.cells.slice(0, 100))  # A failing cast runs to the end, so try a few first.
-        return cast(column.cells)
-    except pa.ArrowInvalid:
-        return None
-
-
-def read_marked(texts: pa.Array) -> dict[Decimal, Array]:
-    """The texts' values under each decimal mark; NaN where one is no number."""
-    bare = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
-    if pc.any(wide := pc.match_substring_regex(bare, "[０-９]")).as_py():
-        bare = pc.if_else(wide, pc.utf8_normalize(bare, "NFKC"), bare)
-    bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2")
-    percent = pc.ends_with(bare, "%").to_numpy(zero_copy_only=False)
-    bare = pc.replace_substring_regex(bare, _DECORATION, r"\1")
-
-    def read(decimal: Decimal) -> Array:
-        valid = pc.if_else(pc.match_substring_regex(bare, _pattern(decimal)), bare, None)
-        digits = pc.replace_substring(pc.replace_substring_regex(valid, _GROUPING[decimal], ""), ",", ".")
-        values = digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return np.where(percent, values / 100, values)
-
-    return {".": read("."), ",": read(",")}
-
-
-def read_levels(column: Column, levels: Levels, default: Decimal | None = None) -> Reading:
-    """The column's own values settle the decimal mark; failing that its file, and then `default`."""
-    texts = levels.values.cast(pa.large_string())
-    marked = read_marked(texts)
-    misses = {decimal: int(np.isnan(values).sum()) for decimal, values in marked.items()}
-    differs = first((marked["."] != marked[","]) & ~(np.isnan(marked["."]) & np.isnan(marked[","])))
-    decimal = column.decimal or default
-    if misses["."] != misses[","]:
-        decimal = "." if misses["."] < misses[","] else ","
-    values = marked[decimal or "."]
-    comma = first(pc.match_substring(texts, ",").to_numpy(zero_copy_only=False) & ~np.isnan(values))
-    stray = np.isnan(values) & ~is_missing_word(texts)
-    return Reading(levels, values, stray, None if differs is None else decimal, None if decimal else comma)
-
-
-def numbers_of(column: Column, reading: Reading) -> Array:
-    """Each row's number, or an error that names the first cell in doubt."""
-    levels, name = reading.levels, column.name
-    if (stray := first(reading.stray)) is not None:
-        detail = (
-            f"Column {quoted(name)} holds numbers, but {quoted(levels.values[stray].as_py())} is not one. "
-            'Correct or empty that cell; if the values are labels, fit with the type "category".'
-        )
-        raise InvalidValue(detail, name, levels.first_row(stray))
-    if reading.ambiguous is not None:
-        detail = (
-            f"In column {quoted(name)}, the comma in {quoted(levels.values[reading.ambiguous].as_py())} may mark "
-            "decimals or thousands. Send the file with decimal=comma or decimal=point in the query string."
-        )
-        raise InvalidValue(detail, name, levels.first_row(reading.ambiguous))
-    return levels.spread(reading.values, np.nan)
-
-
-def read_numbers(column: Column, default: Decimal | None = None) -> Array:
-    """Each row's number; NaN where it is missing."""
-    plain = None if default == "," and column.holds_text and column.decimal is None else plain_numbers(column)
-    if plain is not None:
-        return plain.to_numpy()
-    return numbers_of(column, read_levels(column, distinct(column), default))
+    head = column.cells.slice(0, 100)  # A failing cast runs to the end, so try a few first.
+    for cleaned in (lambda cells: cells, without_blanks):
+        with suppress(pa.ArrowInvalid):
+            cleaned(head).cast(pa.float64())
+            return cleaned(column.cells).cast(pa.float64())
+    return None
 
 
 def require_in_range(name: str, values: Array) -> bool:
@@ -152,3 +133,70 @@ def require_in_range(name: str, values: Array) -> bool:
         detail = f"Column {quoted(name)} holds {values[row]}; a number must lie within ±{LARGEST:g}."
         raise InvalidValue(detail, name, row)
     return bool(np.isnan(values).any())
+
+
+def _may_be_grouped(column: Column, notation: Notation, values: Array) -> bool:
+    """Tells whether a text such as 1.100, which was read as a plain float, could mean eleven hundred."""
+    if not column.holds_text:
+        return False
+    if "," in (column.decimal, notation.decimal) or (column.decimal_is_open and column.decimal is None):
+        return pc.any(pc.match_substring(column.cells.cast(pa.large_string()), ".")).as_py()
+    if notation.range is None or notation.range[0] <= _MARGIN:
+        return False
+    return bool(np.any(notation.is_plausible(values * 1000) & ~notation.is_plausible(values)))
+
+
+def _under_its_mark(column: Column, notation: Notation, levels: Levels, found: Written) -> Array:
+    """Most texts can be read under one mark alone. For the others the training range decides, and then the marks."""
+    point, comma = found.values["."], found.values[","]
+    values, open_ = np.where(np.isnan(point), comma, point), np.abs(point - comma) > 0
+    if column.decimal_is_stated and column.decimal is not None:
+        return np.where(open_, found.values[column.decimal], values)
+    scale = np.where(found.units == PERCENT, 100, 1)
+    by_point, by_comma = notation.is_plausible(point / scale), notation.is_plausible(comma / scale)
+    if (
+        column.decimal_is_open and notation.decimal is not None
+    ):  # Such a file is most likely of the training file's kind.
+        by_point, by_comma = by_point & (notation.decimal == "."), by_comma & (notation.decimal == ",")
+    values, open_ = np.where(open_ & by_comma & ~by_point, comma, values), open_ & (by_point == by_comma)
+    if len(marks := {notation.decimal, column.decimal} - {None}) == 1:
+        return np.where(open_ & ("," in marks), comma, values)
+    if marks and notation.range is None:  # A model of an earlier format went by the file.
+        return np.where(open_ & (column.decimal == ","), comma, values)
+    has_comma = np.abs(point) > np.abs(comma)
+    doubtful = open_ & (bool(marks) | (column.decimal_is_open & (has_comma | by_comma)))
+    if (index := first(doubtful)) is not None:
+        detail = (
+            f"In column {quoted(column.name)}, the mark in {quoted(levels.values[index].as_py())} may stand for "
+            "decimals or thousands. Send the file with decimal=comma or decimal=point in the query string."
+        )
+        raise InvalidValue(detail, column.name, levels.first_row(index))
+    return values
+
+
+def _is_placeholder(found: Written, notation: Notation) -> Array:
+    return np.isin(found.values["."], notation.placeholders) | np.isin(found.values[","], notation.placeholders)
+
+
+def _of_words(text: str, notation: Notation) -> float:
+    """Reads a clock or a duration, and for a column of 0 and 1 also yes and no."""
+    if notation.unit in CLOCKS:
+        return seconds_of(text, notation.unit)
+    if notation.range == (0, 1) and (answer := answer_of(text)) is not None:
+        return answer
+    is_duration = text.lstrip("-").startswith("P") or (notation.unit in SECONDS_IN and notation.unit != "m")
+    return seconds_of(text) / _seconds_in(notation) if is_duration else math.nan
+
+
+def _seconds_in(notation: Notation) -> float:
+    return SECONDS_IN.get(notation.unit or "", 1)
+
+
+def _no_number(name: str, text: str, notation: Notation) -> str:
+    if notation.unit in CLOCKS:
+        return f"Column {quoted(name)} holds times, but {quoted(text)} is not one. Write it as 1:30:00, or in seconds."
+    held = f"numbers in {notation.unit}" if notation.unit else "numbers"
+    return (
+        f"Column {quoted(name)} holds {held}, but {quoted(text)} is not one. "
+        'Correct or empty that cell; if the values are labels, fit with the type "category".'
+    )

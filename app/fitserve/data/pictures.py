@@ -1,7 +1,8 @@
-"""One cell as a picture: a PNG or JPEG, as bytes or in base64, or nested lists."""
+"""One cell as a picture: a picture file, as bytes or in base64, or nested lists."""
 
 import base64
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from PIL import Image, ImageOps
 from fitserve.data.arrays import Array
 
 MAX_PIXELS = 50_000_000
-SIGNATURES = ("iVBORw0KGgo", "/9j/", "data:image/")
+FORMATS, FORMAT_NAMES = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "GIF"), "PNG, JPEG, BMP, WebP, TIFF or GIF"
+SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".gif"
+is_picture = re.compile(r"iVBORw0KGgo|/9j/|Qk[0-3].{5}AAAA|UklGR.{6}XRUJQ|SUkqA|TU0AK|R0lGOD|data:image/").match
 
 
 class BadPicture(Exception):
@@ -29,7 +32,7 @@ def read_picture(cell: Any, at_least: int) -> Array:
         raise BadPicture("is missing" if cell is None else "is neither a base64 string nor nested lists")
     try:
         content = cell if isinstance(cell, bytes) else _from_base64(cell)
-        with Image.open(io.BytesIO(content), formats=("PNG", "JPEG")) as image:
+        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.draft(None, (at_least, at_least))
@@ -37,7 +40,7 @@ def read_picture(cell: Any, at_least: int) -> Array:
     except Image.DecompressionBombError:
         raise HugePicture(f"has over {MAX_PIXELS:,} pixels") from None
     except (ValueError, OSError, SyntaxError, EOFError):
-        raise BadPicture("is not a whole PNG or JPEG" + " in base64" * isinstance(cell, str)) from None
+        raise BadPicture(f"is not a whole {FORMAT_NAMES}" + " in base64" * isinstance(cell, str)) from None
 
 
 def resized(picture: Array, height: int, width: int) -> Array:

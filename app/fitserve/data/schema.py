@@ -1,6 +1,6 @@
 """A model's input columns: decided at fit, then applied to every request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -14,14 +14,26 @@ from fitserve.cores import in_threads
 from fitserve.data.arrays import Array, first
 from fitserve.data.encoders.base import CellsEncoder, Encoder
 from fitserve.data.encoders.category import CategoryEncoder
-from fitserve.data.encoders.number import DateEncoder, NumberEncoder, NumericEncoder, OrdinalEncoder, VectorEncoder
+from fitserve.data.encoders.number import (
+    DateEncoder,
+    DurationEncoder,
+    NumberEncoder,
+    NumericEncoder,
+    OrdinalEncoder,
+    TimeOfDayEncoder,
+    VectorEncoder,
+)
+from fitserve.data.encoders.tags import TagsEncoder
 from fitserve.data.features import Cells, Features
 from fitserve.data.numbers import read_numbers, require_in_range
 from fitserve.data.table import Column, Table
 from fitserve.errors import InvalidValue, MissingColumn
 from fitserve.wording import quoted
 
-AnyEncoder = NumberEncoder | OrdinalEncoder | DateEncoder | VectorEncoder | CategoryEncoder | CellsEncoder
+AnyNumeric = (
+    NumberEncoder | DurationEncoder | TimeOfDayEncoder | OrdinalEncoder | DateEncoder | VectorEncoder | TagsEncoder
+)
+AnyEncoder = AnyNumeric | CategoryEncoder | CellsEncoder
 Role = Literal["feature", "offset", "exposure"]
 
 
@@ -60,15 +72,25 @@ class Schema(Struct, dict=True, frozen=True):
 
     def read(self, table: Table) -> Features:
         codes = np.empty((len(self.categories), table.rows), np.int32)
-        numbers = in_threads(lambda each: each.read(self._column(table, each)), self.numerics, table.rows)
+        unseen_tags, examples = dict[str, Array](), dict[str, list[str]]()
+
+        def read(encoder: NumericEncoder) -> Sequence[Array]:
+            column, name = self._column(table, encoder), encoder.name
+            if not isinstance(encoder, TagsEncoder):
+                return encoder.read(column)
+            values, unseen_tags[name], examples[name] = encoder.read_with_unseen(column)
+            return values
+
+        numbers = in_threads(read, self.numerics, table.rows)
         slots = list(zip(self.categories, codes, strict=True))
         unseen = in_threads(lambda slot: slot[0].read(self._column(table, slot[0]), slot[1]), slots, table.rows)
         return Features(
             list(chain.from_iterable(numbers)),
             codes,
             self.offset_of(lambda name: required_numbers(table, name)),
-            {each.name: found for each, found in zip(self.categories, unseen, strict=True)},
+            {each.name: found for each, found in zip(self.categories, unseen, strict=True)} | examples,
             {each.name: Cells(self._column(table, each)) for each in self.cells},
+            unseen_tags=unseen_tags,
         )
 
     def offset_of(self, read: Callable[[str], Array]) -> Array | None:

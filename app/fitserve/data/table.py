@@ -29,10 +29,12 @@ def folded(text: str) -> str:
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Writes timestamps as text and bytes as base64. Other cells stay as they are."""
+    """Writes timestamps as text, durations as microseconds and bytes as base64. Other cells stay as they are."""
     if pa.types.is_large_binary(cells.type):
         texts = [cell and base64.b64encode(cell).decode() for cell in cells.to_pylist()]
         return pa.chunked_array([texts], pa.large_string())
+    if pa.types.is_duration(cells.type):
+        return cells.cast(pa.int64())
     return cells.cast(pa.large_string()) if pa.types.is_temporal(cells.type) else cells
 
 
@@ -41,10 +43,12 @@ class Column:
     name: str
     cells: pa.ChunkedArray
     untyped: bool = False  # The cells are a file's text, so "7" does not say that a string was meant.
-    decimal: Decimal | None = None  # The decimal mark that the rest of the file shows.
+    decimal: Decimal | None = None  # The decimal mark that the request states, or that the table shows.
     numbers: pa.ChunkedArray | None = None  # Text already found to be numbers, kept by a dataset.
     absent_at: int | None = None  # The first JSON row without this key.
-    blanks: tuple[str, ...] = ()  # How the file's number columns write a missing value.
+    blanks: tuple[str, ...] = ()  # How the table's number columns write a missing value.
+    decimal_is_stated: bool = False
+    decimal_is_open: bool = False  # The file's separator would allow either mark. Otherwise a point is usual.
 
     @property
     def holds_text(self) -> bool:

@@ -10,8 +10,9 @@ from msgspec import Struct
 from fitserve.data.arrays import Array
 from fitserve.data.generated import Generated, references_of
 from fitserve.data.levels import Label, Matcher, distinct, spelling
-from fitserve.data.numbers import is_missing_word, read_numbers, require_in_range
-from fitserve.data.table import Column, Decimal
+from fitserve.data.numbers import UNLEARNED, Notation, read_numbers, require_in_range
+from fitserve.data.table import Column
+from fitserve.data.words_for import is_missing_word
 from fitserve.errors import InvalidRequest
 from fitserve.wording import listed, quoted
 
@@ -23,7 +24,7 @@ class Target(Struct, dict=True, frozen=True):
     task: Task
     classes: list[Any] | None = None
     positive: int | None = None  # An index into two classes.
-    decimal: Decimal | None = None
+    notation: Notation = UNLEARNED
     generated: Generated | None = None
     constant: list[float] = []  # The training mean, or the shares of the classes.
 
@@ -48,7 +49,7 @@ class Target(Struct, dict=True, frozen=True):
         if self.generated is not None:
             return references_of(column)
         if self.classes is None:
-            values = read_numbers(column, self.decimal)
+            values = read_numbers(column, self.notation)
             require_in_range(self.name, values)
             return values
         found = distinct(column)

@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from fitserve.data.arrays import Array
 from fitserve.data.generated import learn_generated, references_of
-from fitserve.data.inference import Typed, infer
+from fitserve.data.inference import infer
+from fitserve.data.learning import typed_as_given
 from fitserve.data.levels import Label, Levels, distinct, spelling
-from fitserve.data.numbers import is_missing_word, read_levels, require_in_range
+from fitserve.data.numbers import require_in_range
+from fitserve.data.placeholders import NUMBERS, without_placeholders
 from fitserve.data.table import Column, folded
 from fitserve.data.target import Target, Task
-from fitserve.data.types import TypeName
+from fitserve.data.typed import NUMBER_TYPES, Typed
+from fitserve.data.types import ColumnType, TypeName
+from fitserve.data.words_for import are_answers, is_missing_word
+from fitserve.data.written_numbers import PERCENT, is_currency, written
 from fitserve.errors import InvalidRequest, InvalidTarget
 from fitserve.notices import Notice
 from fitserve.wording import counted, listed, quoted
@@ -34,11 +40,13 @@ class TargetColumn:
 
     @cached_property
     def typed(self) -> Typed:
-        return infer(self.column)
+        if self.given in NUMBER_TYPES:
+            return typed_as_given(self.column, ColumnType(type=self.given))
+        return infer(self.column, is_feature=False)
 
     @cached_property
     def numeric(self) -> bool:
-        return self.given == "number" or (self.given is None and self.typed.type == "number")
+        return self.given in (None, *NUMBER_TYPES) and self.typed.is_number
 
     @cached_property
     def numbers(self) -> Array:
@@ -57,6 +65,8 @@ class TargetColumn:
     def natural_task(self, notices: list[Notice]) -> Task:
         if not self.numeric:
             return "classification"
+        if self.typed.clock is not None:
+            return "regression"
         name, strings = self.column.name, self.column.holds_text and not self.column.untyped
         present = self.numbers[~np.isnan(self.numbers)]
         values = np.unique(present[:1000])
@@ -71,18 +81,26 @@ class TargetColumn:
             notices.append(Notice("task_inferred", detail, name))
         return task
 
-    def for_regression(self) -> tuple[Target, Array]:
+    def for_regression(self, notices: list[Notice]) -> tuple[Target, Array]:
         name = self.column.name
-        labels = (
-            self.column.holds_text
-            and not self.numeric
-            and np.isnan(read_levels(self.column, self.typed.levels()).values).all()
-        )
-        if self.given not in (None, "number") or labels:
+        labels = self.column.holds_text and not self.numeric and not written(self.typed.levels().values).is_number.any()
+        if self.given not in (None, *NUMBER_TYPES) or labels:
             example = listed(self.typed.levels().spellings()[:1])
             detail = f"The target {quoted(name)} holds labels such as {example}; this kind predicts a number."
             raise InvalidTarget(f"{detail} Use a classifier, such as logistic or softmax.", name)
-        return Target(name, "regression", decimal=self.typed.decimal), self.numbers
+        values, found = self.numbers, list[float]()
+        doubt = self.typed.notice if self.typed.clock else self.typed.reading.notice if self.typed.reading else None
+        notices += [doubt] if doubt else []
+        if (
+            self.given is None
+            and self.typed.clock is None
+            and {np.fmin.reduce(values), np.fmax.reduce(values)} & NUMBERS
+        ):
+            values, found, doubts = without_placeholders(name, values)
+            notices += doubts
+        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        notation = structs.replace(self.typed.notation, range=(low, high) if low == low else None, placeholders=found)
+        return Target(name, "regression", notation=notation), values
 
     def for_generation(self, notices: list[Notice]) -> tuple[Target, Array]:
         name, references = self.column.name, references_of(self.column)
@@ -101,19 +119,23 @@ class TargetColumn:
         return classes, found.spread(np.array([index.get(label, np.nan) for label in labels], float), np.nan)
 
     def _levels(self, notices: list[Notice]) -> Levels:
-        if self.column.untyped and self.typed.type == "number" and (self.given is None or self._all_numbers()):
+        if self.column.untyped and self._are_bare_numbers():
             numbers = pa.chunked_array([self.numbers])
             whole = not np.nansum(self.numbers % 1) and not (np.abs(self.numbers) > 2**53).any()
             found = distinct(Column(self.column.name, numbers))
             return Levels(found.values.cast(pa.int64()), found.codes) if whole else found
         found = self.typed.levels()
-        found = found.tidied(self.column, notices) if self.column.untyped else found
+        found = found.tidied(self.column, notices)
         if pa.types.is_floating(found.values.type):
             require_in_range(self.column.name, self.numbers)
         return found
 
-    def _all_numbers(self) -> bool:
-        return self.typed.reading is None or not self.typed.reading.stray.any()
+    def _are_bare_numbers(self) -> bool:
+        """Labels such as 36 months stay as they are written."""
+        reading, unit = self.typed.reading, self.typed.notation.unit
+        if self.typed.type != "number" or (unit and unit != PERCENT and not is_currency(unit)):
+            return False
+        return self.given is None or reading is None or not reading.stray.any()
 
 
 def _labels(found: Levels, column: Column, notices: list[Notice]) -> list[Any]:
@@ -121,14 +143,12 @@ def _labels(found: Levels, column: Column, notices: list[Notice]) -> list[Any]:
     if not pa.types.is_large_string(found.values.type):
         return found.values.to_pylist()
     labels = found.values.to_pylist()
-    if not column.untyped:
-        return labels
     lowered = pc.utf8_lower(found.values).to_pylist()
     missing = is_missing_word(found.values)
     rest = {text for text, absent in zip(lowered, missing, strict=True) if not absent}
-    if rest == {"true", "false"}:
+    if rest == {"true", "false"} and column.untyped:
         return [None if absent else text == "true" for text, absent in zip(lowered, missing, strict=True)]
-    if rest in _PLAIN_EVENTS:
+    if rest in _PLAIN_EVENTS or are_answers(list(rest)):
         return [None if absent else label for label, absent in zip(labels, missing, strict=True)]
     if doubtful := [label for label, absent in zip(labels, missing, strict=True) if absent]:
         detail = (

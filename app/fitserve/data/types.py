@@ -7,7 +7,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from fitserve.data.levels import Label, spelling
 from fitserve.validation import Strict
 
-TypeName = Literal["number", "category", "ordinal", "date", "text", "vector", "sequence", "image"]
+TypeName = Literal[
+    "number", "category", "ordinal", "date", "duration", "time_of_day", "tags", "text", "vector", "sequence", "image"
+]
 Weighting = Literal["tfidf", "count", "binary"]
 Kernel = Annotated[
     list[Annotated[list[Annotated[float, Field(ge=-1e3, le=1e3)]], Field(min_length=1, max_length=15)]],

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from fitserve.data.arrays import Array
-from fitserve.data.inference import Typed
+from fitserve.data.typed import Typed
 from fitserve.errors import InvalidRequest
 from fitserve.notices import Notice
 from fitserve.training.task import LearningTask
@@ -40,7 +40,7 @@ def information(task: LearningTask, unit: str, notices: list[Notice]) -> dict[st
 
 def _codes(typed: Typed, task: LearningTask, notices: list[Notice]) -> Array | None:
     name = typed.column.name
-    if typed.type == "number":
+    if typed.is_number:
         return _binned(typed.numbers(), name, notices)
     if typed.type == "date":
         given = task.spec.types.get(name)

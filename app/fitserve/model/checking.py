@@ -9,7 +9,7 @@ from fitserve.data.features import Features
 from fitserve.data.numbers import LARGEST, require_in_range
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
-from fitserve.data.tally import FILLED_WITH_COMMONEST, FILLED_WITH_MEAN, OUT_OF_RANGE, UNSEEN_LEVEL, Tally
+from fitserve.data.tally import FILLED_WITH_COMMONEST, FILLED_WITH_MEAN, OUT_OF_RANGE, UNSEEN_LEVEL, UNSEEN_TAG, Tally
 
 
 class InputCheck:
@@ -34,6 +34,8 @@ class InputCheck:
                         tally.add_marked(FILLED_WITH_MEAN, name, missing)
                 if outside is not None:
                     tally.add_marked(OUT_OF_RANGE, name, outside)
+        for name, marked in features.unseen_tags.items():
+            tally.add_marked(UNSEEN_TAG, name, marked, features.unseen)
         if np.count_nonzero(unknown := features.codes >= self._missing_codes):
             features.codes_known = False
             for index in _rows_with_any(unknown):

@@ -27,6 +27,7 @@ KERNELS = {
 Side = Annotated[int, Meta(ge=1, le=256)]
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SAMPLE = 200
+_LEAST_EIGHT_BIT_LEVEL, _MOST_FRACTION = 16, 1.001
 
 
 class Pixels(Struct, frozen=True):
@@ -51,12 +52,19 @@ class Pixels(Struct, frozen=True):
             picture = (picture @ _LUMA)[..., None] if picture.shape[2] > channels else picture
             pixels[row] = resized(picture, height, width).transpose(2, 0, 1)
             if isinstance(cell, list):
-                pixels[row] *= self.list_scale
+                pixels[row] *= self._scale_of(picture)
         for kernel in self.kernels:
             from scipy.ndimage import convolve
 
             pixels = convolve(pixels, np.array(kernel, np.float32)[None, None], mode="nearest")
         return pixels
+
+    def _scale_of(self, listed: Array) -> float:
+        """Once training has shown the range from 0 to 255, a list may come in that range or from 0 to 1."""
+        if not len(self.means) or np.max(self.means + self.spreads) < _LEAST_EIGHT_BIT_LEVEL:
+            return self.list_scale
+        is_fraction = listed.max() <= _MOST_FRACTION and (listed.min() >= 0 or self.list_scale > 1)
+        return 255 if is_fraction else 1
 
     def standardised(self, pixels: Array) -> Array:
         pixels -= self.means[:, None, None]

@@ -11,9 +11,9 @@ from msgspec import structs
 
 from fitserve.cores import in_threads
 from fitserve.data.arrays import Array
+from fitserve.data.clock import SECONDS_A_DAY
 from fitserve.data.encoders.base import CellsEncoder, Useless, ignored
 from fitserve.data.encoders.category import MISSING_LEVEL
-from fitserve.data.encoders.number import VectorEncoder
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
 from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known
@@ -45,6 +45,7 @@ MAX_CHANCE_OF_ONE_OUTCOME = 0.01
 MIN_SPARSE_COLUMNS, MAX_SPARSE_SHARE = 32, 0.08
 _SPARSITY_SAMPLE_ROWS = 100
 _ROWS_A_CYCLE = 10
+_UNITS_A_DAY = {"date": 1, "time_of_day": SECONDS_A_DAY}
 _PLACES_IN_CYCLE = {"year": ["day_of_year", "day_of_month"], "week": ["weekday"], "day": ["hour"]}
 _MIN_CYCLE_COVERAGE, _CYCLE_SECTORS, _MIN_SECTORS_SEEN = 0.9, 24, 3
 
@@ -155,11 +156,7 @@ class Learner:
 
     @cached_property
     def _value_names(self) -> list[str]:
-        return [
-            f"{each.name}[{index}]" if isinstance(each, VectorEncoder) else each.name
-            for each in self.schema.numerics
-            for index in range(each.width)
-        ]
+        return [name for each in self.schema.numerics for name in each.term_names]
 
     def _mostly_zeros(self) -> Array:
         sample = self.statistics.sample
@@ -168,10 +165,10 @@ class Learner:
 
     def _cycles(self, varying: Set[str]) -> Cycles:
         terms = [
-            (f"{column}.{cycle}_{wave}", column, source, PERIODS[cycle], phase)
+            (f"{column}.{cycle}_{wave}", column, source, PERIODS[cycle] * day, phase)
             for source, column in enumerate(self.schema.number_owners)
-            if self.schema.inputs[column] == "date" and column in varying
-            for cycle in _covered_cycles(self.features.numbers[source])
+            if (day := _UNITS_A_DAY.get(self.schema.inputs[column])) and column in varying
+            for cycle in _covered_cycles(self.features.numbers[source] / day)
             for wave, phase in WAVES.items()
         ]
         names, columns, sources, periods, phases = (

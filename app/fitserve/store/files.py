@@ -16,7 +16,7 @@ from fitserve.errors import CorruptStore
 
 Result = TypeVar("Result")
 
-FORMAT = 2
+FORMAT = 3
 _SPACE_WAIT_SECONDS = 60
 _TEMPORARY_SECONDS = 86_400
 

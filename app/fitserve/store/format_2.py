@@ -1,7 +1,7 @@
 """Format 2: what a version's model.json holds. Users have such files, so nothing here may change.
 
-No class of the running code is stored directly, and no field has a default. To store something else, add format 3
-with an upgrade function from this one. Adding a record to a union is safe, since older files do not use it.
+No class of the running code is stored directly, and no field has a default. Format 3 uses most of these records as they
+are. Adding a record to a union is safe, since older files do not use it.
 """
 
 from typing import Any

@@ -19,7 +19,7 @@ from fitserve.data.row_hashes import RowHashes
 from fitserve.errors import CorruptStore
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store import format_1, format_2
+from fitserve.store import format_1, format_2, format_3
 from fitserve.store.files import FORMAT, Formatted, require_known_format
 from fitserve.store.records import model_from, model_record, version_from, version_record
 
@@ -86,7 +86,9 @@ def read_model(folder: Path, called: str | None = None) -> tuple[Model, int]:
         arrays, model = safetensors.numpy.load(weights), _decoded(manifest, "model")
         if manifest.format == 1:
             model = format_1.upgrade_model(model, _decoded(manifest, "version"), arrays)
-        return model_from(msgspec.convert(model, format_2.Model), arrays), len(weights) + len(manifest.model)
+        if manifest.format <= 2:
+            model = format_3.upgrade_model(model)
+        return model_from(msgspec.convert(model, format_3.Model), arrays), len(weights) + len(manifest.model)
 
 
 @contextmanager

@@ -45,6 +45,8 @@ class _StoredColumn(Struct):
     decimal: Decimal | None
     absent_at: int | None
     blanks: tuple[str, ...]
+    decimal_is_stated: bool = False  # These two are new in format 3.
+    decimal_is_open: bool = True
 
 
 class _Header(Formatted):
@@ -131,7 +133,18 @@ class TableStore:
 
 def _write(path: Path, table: Table, dataset: Dataset) -> None:
     columns = list(table.columns.values())
-    stored = [_StoredColumn(each.name, each.untyped, each.decimal, each.absent_at, each.blanks) for each in columns]
+    stored = [
+        _StoredColumn(
+            each.name,
+            each.untyped,
+            each.decimal,
+            each.absent_at,
+            each.blanks,
+            each.decimal_is_stated,
+            each.decimal_is_open,
+        )
+        for each in columns
+    ]
     header = _Header(
         FORMAT,
         Raw(msgspec.json.encode(dataset)),
@@ -184,6 +197,8 @@ def _read(path: Path) -> Table:
             arrays.get(f"numbers{index}"),
             each.absent_at,
             each.blanks,
+            each.decimal_is_stated,
+            each.decimal_is_open,
         )
         for index, each in enumerate(header.columns)
     }

@@ -10,12 +10,13 @@ from fitserve.cores import in_threads
 from fitserve.data.arrays import Array, first
 from fitserve.data.duplicates import copy_groups
 from fitserve.data.encoders.base import ignored
-from fitserve.data.inference import Typed, is_identifier
+from fitserve.data.inference import is_identifier
 from fitserve.data.learning import Encoded, learn_schema, typed_as_given
 from fitserve.data.levels import distinct
 from fitserve.data.schema import Schema, required_numbers
 from fitserve.data.splits import Splitter
 from fitserve.data.table import Column
+from fitserve.data.typed import Typed
 from fitserve.data.types import TypeName
 from fitserve.errors import InvalidValue
 from fitserve.model.rows import LabelledRows

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from fitserve.data.arrays import Array
+from fitserve.data.conventions import with_conventions
 from fitserve.data.features import Features
 from fitserve.data.splits import Splitter
 from fitserve.data.table import Table
@@ -69,6 +70,7 @@ def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
     if not table.rows:
         raise InvalidRequest("There are no rows to fit.")
     notices += table.warnings
+    table = with_conventions(table)
     spec = _named_as_in(table, spec)
     names, given = _feature_names(table, spec), spec.types.get(spec.target)
     column = TargetColumn(table.columns[spec.target], given.type if given else None)
@@ -79,7 +81,7 @@ def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
         if task != "classification":
             if spec.positive is not None:
                 raise InvalidRequest(f"positive names a class, and the task is {task}.")
-            target, y = column.for_regression() if task == "regression" else column.for_generation(notices)
+            target, y = column.for_regression(notices) if task == "regression" else column.for_generation(notices)
         else:
             classes, y = column.for_classification(notices)
     rows = rows_that_count(narrow, spec.target, y, spec.weight, spec.exposure, notices)

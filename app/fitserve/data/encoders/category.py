@@ -6,10 +6,10 @@ import numpy as np
 
 from fitserve.data.arrays import Array
 from fitserve.data.encoders.base import Encoder, Useless
-from fitserve.data.inference import Typed
 from fitserve.data.levels import MISSING, Matcher, distinct
 from fitserve.data.statistics import enough_missing
 from fitserve.data.table import Column
+from fitserve.data.typed import Typed
 from fitserve.errors import TooLarge
 from fitserve.notices import Notice
 from fitserve.wording import quoted
@@ -35,7 +35,7 @@ class CategoryEncoder(Encoder, tag="category", frozen=True):
 
     def value_of(self, text: str) -> int:
         """Gives the code for a cell's text."""
-        if text in self.blanks or not text.strip():
+        if not (bare := text.strip()) or bare in self.blanks:
             return self.missing_code
         if (code := self._matcher.index(text)) < len(self.levels):
             return code

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from fitserve.cores import BATCH_BYTES
 from fitserve.data.readers.arrow_sizes import FILE_MAGIC, unpacked_sizes
-from fitserve.data.readers.arrow_types import normalised, repeated_bytes
+from fitserve.data.readers.arrow_types import normalised, repeated_bytes, with_intervals_as_labels
 from fitserve.data.readers.limits import CELL_BYTES, Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes
@@ -115,7 +115,8 @@ class _Header:
         start = 0
         for part in parts:
             part.validate(full=True)
-            cells = (part.select(self.written) if self.unread else part).columns
+            part = part.select(self.written) if self.unread else part
+            cells = list(map(with_intervals_as_labels, part.columns, part.schema))
             repeating = [chunk for each in cells if not pa.types.is_primitive(each.type) for chunk in each.chunks]
             limits.require_bytes(size := sum(map(repeated_bytes, repeating)))
             claim("text", _COPIES * size)

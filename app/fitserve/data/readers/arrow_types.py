@@ -1,5 +1,6 @@
 """One Arrow type for each kind of value, so that the rest of the code meets few."""
 
+import json
 from contextlib import suppress
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 
 _STRINGS = pa.string(), pa.large_string(), pa.string_view()
 _BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
+_EXTENSION, _EXTENSION_NOTES = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _LONGEST_LEVEL = 256  # A dictionary of longer strings is text, which will be spelt out row by row.
 
 
@@ -29,7 +31,7 @@ def normalised(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(kind):
         return cells.cast(pa.float64())
     if pa.types.is_duration(kind):
-        return cells.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        return cells.cast(pa.duration("us"), safe=False)
     if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
         with suppress(pa.ArrowInvalid):  # Bytes that are no text are most likely pictures.
             return cells.cast(pa.large_string())
@@ -37,6 +39,28 @@ def normalised(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return cells
     return cells.cast(_plain(kind))
+
+
+def with_intervals_as_labels(cells: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    """Writes the bins of pandas' `cut` as pandas itself writes them to a CSV file, such as (0, 10]."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    notes = field.metadata or {}
+    if isinstance(kind, pa.ExtensionType):  # This process has imported pandas.
+        notes = {_EXTENSION: kind.extension_name.encode(), _EXTENSION_NOTES: kind.__arrow_ext_serialize__()}
+    if notes.get(_EXTENSION) != b"pandas.interval":
+        return cells
+    closed = json.loads(notes[_EXTENSION_NOTES])["closed"]
+    opening, closing = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
+
+    def labels(bins: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(bins.type):
+            return labels(bins.dictionary).take(bins.indices)
+        ends = getattr(bins, "storage", bins).to_pylist()
+        return pa.array(
+            [each and f"{opening}{each['left']}, {each['right']}{closing}" for each in ends], pa.large_string()
+        )
+
+    return pa.chunked_array(map(labels, cells.chunks), pa.large_string())
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

@@ -1,44 +1,26 @@
-"""Finds a delimited file's separator and header from its first lines."""
+"""Finds a delimited file's separator and columns from its first lines."""
 
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 
-from fitserve.errors import UnreadableData
+from fitserve.data.readers.header import SAMPLE_ROWS, Head, Record, commonest_width, find_header, head_of
 from fitserve.notices import Notice
-from fitserve.wording import counted
 
 _SEPARATORS = "\t;,|"  # On a tie the earlier wins: commas also turn up inside the cells of the others.
-_SAMPLE_ROWS = 60
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+_QUOTED_WORDS = re.compile(r'"[^"\n]*"( "[^"\n]*")+\r?\n')  # R's write.table parts them with spaces.
+ONE_COLUMN = "\x1f"
 
 csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
-class Record:
-    line: int  # Where it starts, from 1.
-    last_line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
-@dataclass(frozen=True)
 class Dialect:
     separator: str
-    header: Record
-    titles: int  # Lines of text above the header.
-
-    def notices(self) -> list[Notice]:
-        detail = f"Skipped {counted(self.titles, 'line')} above the header, which is line {self.header.line}."
-        return [Notice("rows_skipped", detail)] if self.titles else []
+    head: Head  # It has a name for each cell of a row.
 
 
 def records(text: str, separator: str) -> Iterator[Record]:
@@ -49,42 +31,36 @@ def records(text: str, separator: str) -> Iterator[Record]:
         line = reader.line_num + 1
 
 
-def find_dialect(head: str) -> Dialect:
-    stated = re.match(r"sep=([,;|\t: ])[\r\n]", head)  # Excel's own way to say it.
-    samples = {mark: list(islice(records(head, mark), _SAMPLE_ROWS)) for mark in (stated[1] if stated else _SEPARATORS)}
-    separator = max(samples, key=lambda mark: _fit(samples[mark]))
-    sample = samples[separator][bool(stated) :]
-    if not _fit(sample)[0]:  # One column, whose cells may hold any mark.
-        separator, sample = "\x1f", list(islice(records(head, "\x1f"), _SAMPLE_ROWS))
-    return dialect_of(separator, sample)
+def find_dialect(start: str) -> Dialect:
+    stated = re.match(r"sep=([,;|\t: ])[\r\n]", start)  # Excel's own way to say it.
+    marks = stated[1] if stated else " " if _QUOTED_WORDS.match(start) else _SEPARATORS
+    samples = {mark: list(islice(records(start, mark), SAMPLE_ROWS)) for mark in marks if mark in start}
+    fits = {mark: _fit(sample[bool(stated) :]) for mark, sample in samples.items()}
+    if not fits or not fits[separator := max(fits, key=fits.__getitem__)][0]:  # Its cells may hold any mark.
+        return Dialect(ONE_COLUMN, head_of(list(islice(records(start, ONE_COLUMN), bool(stated), SAMPLE_ROWS))))
+    head = head_of(sample := samples[separator][bool(stated) :])
+    rows = [record for record in sample if record.line > head.last_line and record.filled]
+    return Dialect(separator, _as_wide_as(head, rows, separator != "," or '\n"' in start))
 
 
-def dialect_of(separator: str, sample: list[Record]) -> Dialect:
-    if not any(record.filled for record in sample):
-        raise UnreadableData("The file is empty, or starts with many empty rows; it needs a header and rows.")
-    header = find_header(sample)
-    return Dialect(separator, header, sum(bool(record.filled) for record in sample if record.line < header.line))
-
-
-def find_header(sample: list[Record]) -> Record:
-    """The first record that is no title. A title fills one cell, or fewer than the table's and stands apart."""
-    width = _commonest_width(sample)
-    written = [record for record in sample if record.filled]
-    blank_lines = [record.line for record in sample[:12] if not record.filled]
-    for record in written:
-        lone = record.filled == 1 and bool(record.cells[0].strip())
-        apart = record.filled < width and any(line > record.line for line in blank_lines) and len(record.cells) != width
-        apart |= record.filled * 2 <= width and record.last_line + 1 in blank_lines
-        comment = record.cells[0].startswith("#") and len(record.cells) != width
-        if width == 1 or not (lone or apart or comment):
-            # Numbers are data, so what stood above them was the header after all.
-            return written[0] if any(_NUMBER.fullmatch(cell.strip()) for cell in record.cells[:2]) else record
-    return written[0]
-
-
-def _commonest_width(sample: list[Record]) -> int:
-    widths = Counter(len(record.cells) for record in sample if record.filled)
-    return max(widths, key=lambda width: (widths[width], width), default=1)
+def _as_wide_as(head: Head, rows: list[Record], may_have_row_names: bool) -> Head:
+    """A separator may end each row, or the header alone. R gives each row a name, and the header no cell for it."""
+    names, width = head.names, commonest_width(rows)
+    rows = [row for row in rows if len(row.cells) == width]
+    if rows and width == len(names) - 1 and not names[-1].strip():
+        return replace(head, names=names[:-1])
+    if not rows or width != len(names) + 1:
+        return head
+    if not any(row.cells[-1].strip() for row in rows):
+        return replace(head, names=[*names, ""])
+    firsts = [row.cells[0].strip() for row in rows]
+    counts_rows = all(map(str.isdecimal, firsts)) and all(int(b) == int(a) + 1 for a, b in pairwise(["0", *firsts]))
+    if not (counts_rows and len(rows) > 1) and not (may_have_row_names and len(set(firsts)) == len(firsts)):
+        return head
+    notice = Notice(
+        "column_renamed", "The header is one cell short, so each row's first cell is taken as its name.", "unnamed_1"
+    )
+    return replace(head, names=["", *names], notices=[*head.notices, notice])
 
 
 def _fit(sample: list[Record]) -> tuple[bool, int, int]:
@@ -92,11 +68,11 @@ def _fit(sample: list[Record]) -> tuple[bool, int, int]:
     written = [record for record in sample if record.filled]
     if not written:
         return False, 0, 0
-    header = find_header(sample)
-    width = len(header.cells)
+    header, usual = find_header(sample), commonest_width(sample)
+    width = usual if abs(usual - len(header.cells)) == 1 and usual > 1 else len(header.cells)
     # Under the wrong separator, the quotes around cells end up inside them.
     agreeing = sum(
         len(each.cells) == width and not any(cell.count('"') % 2 and cell.endswith('"') for cell in each.cells)
         for each in written
     )
-    return width > 1, 2 * agreeing - len(written), -header.line
+    return len(header.cells) > 1, 2 * agreeing - len(written) - (width != len(header.cells)), -header.line

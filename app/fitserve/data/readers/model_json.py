@@ -21,6 +21,7 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from fitserve.data.arrays import Array
+from fitserve.data.clock import CLOCKS, Clock, seconds_of
 from fitserve.data.encoders.category import CategoryEncoder
 from fitserve.data.encoders.number import DateEncoder, NumberEncoder, OrdinalEncoder
 from fitserve.data.features import NONE, Features
@@ -86,6 +87,11 @@ class ModelJsonReader:
 
         self._strays: list[_Memo] = []
         self._names = [each.name for each in encoders] + list(schema.roles)
+        self._notations = [
+            (source, each.notation)
+            for source, each in enumerate(schema.numerics)
+            if isinstance(each, NumberEncoder) and each.notation.changes_bare_numbers
+        ]
         self._numbers, self._encoded, self.width = len(schema.numerics), len(encoders), len(self._names)
         self._missing_codes = np.array([each.missing_code for each in schema.categories], float)[:, None]
         self._pack, self._nothing = struct.Struct(f"{len(self._names)}d").pack, (None,) * len(options)
@@ -137,6 +143,10 @@ class ModelJsonReader:
     def features(self, decoded: Decoded) -> Features:
         cells, _, unseen, _ = decoded
         values = self._matrix(cells) if isinstance(cells, list) else cells
+        if self._notations:
+            values = values.copy()
+            for source, notation in self._notations:
+                values[source] = notation.of_bare(values[source])
         codes = values[self._numbers : self._encoded]
         codes = np.where(nulls, self._missing_codes, codes) if np.count_nonzero(nulls := np.isnan(codes)) else codes
         roles = self._names[self._encoded :]
@@ -163,7 +173,11 @@ class ModelJsonReader:
 
     def _cell_type(self, encoder: NumberEncoder | _Labelled) -> Any:
         if isinstance(encoder, NumberEncoder):
-            return float
+            if encoder.notation.unit not in CLOCKS:
+                return float
+            return type(
+                "Cell", (_Cell,), {"read": staticmethod(partial(_seconds, encoder.notation.unit)), "__slots__": ()}
+            )
         read = partial(self._value, encoder)
         levels = encoder.levels if isinstance(encoder, CategoryEncoder) else []
         if levels == ["false", "true"]:
@@ -213,7 +227,7 @@ class ModelJsonReader:
 
 def reader_for(schema: Schema, other_columns: Sequence[str], options: Sequence[str]) -> ModelJsonReader | None:
     """There is none for a model that takes texts, pictures or lists, where reading is not where the time goes."""
-    if schema.cells or not 0 < len(schema.encoders) <= _MAX_COLUMNS or "vector" in schema.inputs.values():
+    if schema.cells or not 0 < len(schema.encoders) <= _MAX_COLUMNS or {"vector", "tags"} & {*schema.inputs.values()}:
         return None
     try:
         return ModelJsonReader(schema, other_columns, options)
@@ -258,6 +272,14 @@ def _stacked(columns: Iterable[Sequence[float | None]], rows: int) -> Array:
             return pack(*[math.nan if cell is None else cell for cell in cells])
 
     return np.frombuffer(b"".join(map(packed, columns))).reshape(-1, rows)
+
+
+def _seconds(clock: Clock, cell: Any) -> float:
+    if type(cell) in (int, float):
+        return cell
+    if not isinstance(cell, str) or math.isnan(seconds := seconds_of(cell, clock)):
+        raise ValueError("The cell holds no time.")
+    return seconds
 
 
 def _read_cell(kind: type[_Cell], cell: Any) -> _Cell:

@@ -4,26 +4,39 @@ import codecs
 import re
 from mmap import mmap
 
+import chardet
 import numpy as np
-from charset_normalizer import from_bytes
 
 from fitserve.data.readers.body import Body
 from fitserve.errors import UnreadableData
+from fitserve.notices import Notice
 from fitserve.wording import quoted
 from fitserve.workload import take_turn
 
 Bytes = bytes | mmap
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 _STEP = 2**22
-_SAMPLE = 2**18
+_EXAMINED_BYTES = 2**20
+_IN_USE = chardet.EncodingEra.MODERN_WEB  # On little evidence, chardet would also pick code pages of mainframes.
+_SURE = 0.1
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|$)")
 
 
-def as_utf8(body: Body, charset: str | None) -> Body:
-    charset = charset or _detected(body.view())
+def charset_of(body: Body, notices: list[Notice]) -> str:
+    found = chardet.detect(body.view()[:_EXAMINED_BYTES], encoding_era=_IN_USE, max_bytes=_EXAMINED_BYTES)
+    if found["encoding"] is None:
+        raise UnreadableData("The body is not text. Check its Content-Type and its charset=.")
+    if found["confidence"] < _SURE:
+        detail = (
+            f"The file is read as {found['encoding']}. If its letters come out wrong, add its charset= to the query."
+        )
+        notices.append(Notice("charset_guessed", detail))
+    return found["encoding"]
+
+
+def as_utf8(body: Body, charset: str) -> Body:
     try:
-        if codecs.lookup(charset).name in ("utf-8", "ascii"):
+        if codecs.lookup(charset).name in ("utf-8", "utf-8-sig", "ascii"):
             return body
         b"".decode(charset), "x".encode(charset)  # Refuses codecs that are not for text.
         decoder, converted = codecs.getincrementaldecoder(charset)(), body.another()
@@ -51,26 +64,3 @@ def count_of(text: Bytes, byte: bytes) -> int:
     """In pieces, and without the GIL."""
     values = np.frombuffer(text, np.uint8)
     return sum(int(np.count_nonzero(values[at : at + _STEP] == byte[0])) for at in range(0, len(values), _STEP))
-
-
-def _detected(text: Bytes) -> str:
-    matches = from_bytes(_telling_part(text), cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    # Other text is almost never valid UTF-8, while odd UTF-8 can look more natural as something else.
-    match = max(
-        (each for each in matches if "\0" not in str(each)),
-        key=lambda each: "utf_8" in each.could_be_from_charset,
-        default=None,
-    )
-    if match is None or b"\0\0\0" in text[:_SAMPLE]:
-        raise UnreadableData("The body holds NUL characters, or is not text. Check its Content-Type and its charset=.")
-    return match.encoding
-
-
-def _telling_part(text: Bytes) -> bytes:
-    """All of a small file; of a large one, the lines from its first byte beyond ASCII."""
-    if len(text) <= _SAMPLE or b"\0" in text[:4]:
-        return text[:_SAMPLE]
-    values = np.frombuffer(text, np.uint8)
-    at = next((at for at in range(0, len(values), _STEP) if values[at : at + _STEP].max() > 127), 0)
-    start = text.rfind(b"\n", 0, at + int((values[at : at + _STEP] > 127).argmax())) + 1
-    return text[start : line_end(text, start + _SAMPLE)]

@@ -5,18 +5,19 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import IO, Literal
 
 from fitserve.data.readers.arrow import read_arrow, read_parquet
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.delimited import read_delimited
-from fitserve.data.readers.folders import read_folders
+from fitserve.data.readers.folders import is_picture_file, opened, read_folders
 from fitserve.data.readers.limits import Limits
-from fitserve.data.readers.text import as_utf8
+from fitserve.data.readers.text import as_utf8, charset_of
 from fitserve.data.readers.vectors import read_vectors
 from fitserve.data.table import ALL_COLUMNS, Decimal, Table, Wanted
 from fitserve.errors import UnreadableData, UnsupportedMediaType
-from fitserve.wording import quoted
+from fitserve.notices import Notice
+from fitserve.wording import listed, quoted
 from fitserve.workload import take_turn
 
 Format = Literal["json", "jsonl", "csv", "parquet", "arrow", "xlsx", "zip"]
@@ -54,11 +55,11 @@ _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
     b"ARROW1": "arrow",
     b"\xff\xff\xff\xff": "arrow",
-    b"PK\3\4": "xlsx",
+    b"PK\3\4": "zip",
     b"{": "json",
     b"[": "json",
 }
-GZIP = b"\x1f\x8b"
+GZIP, ZIP = b"\x1f\x8b", b"PK\3\4"
 
 
 @dataclass(slots=True)
@@ -92,8 +93,9 @@ def read_file(upload: Upload, limits: Limits) -> Table:
 def file_parts(upload: Upload, limits: Limits, wanted: Wanted, in_parts: bool) -> Iterator[Table]:
     """Parquet and Arrow can be far larger than their bytes, so they come in parts, with the wanted columns alone."""
     if upload.format == "csv":
-        text = as_utf8(upload.body, upload.charset).view()
-        yield read_vectors(text, limits) or read_delimited(text, upload.decimal, limits)
+        notices: list[Notice] = []
+        text = as_utf8(upload.body, upload.charset or charset_of(upload.body, notices)).view()
+        yield read_vectors(text, limits) or read_delimited(text, upload.decimal, limits, notices)
     elif upload.format == "zip":
         with upload.body.open() as file:
             yield read_folders(file, limits)
@@ -104,13 +106,32 @@ def file_parts(upload: Upload, limits: Limits, wanted: Wanted, in_parts: bool) -
 
 
 def gunzip(body: Body, limits: Limits) -> Body:
-    plain = body.another()
     try:
         with body.open() as packed, gzip.open(packed) as file:
-            while part := file.read(2**20):
-                plain.append(part)
-                limits.require_bytes(plain.size)
-                take_turn()
+            return _copied(file, body, limits)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UnreadableData(f"The body is not a whole gzip file: {error}.") from None
+
+
+def unzipped(body: Body, limits: Limits) -> tuple[Body, Format]:
+    """Tells what a zip file is: a workbook, pictures, or one table, which is then taken out of it."""
+    with body.open() as file, opened(file) as (archive, entries):
+        if any(path.parts[0] == "xl" for path in entries):
+            return body, "xlsx"
+        tables = [path for path in entries if _SUFFIXES.get(path.suffix.lower(), "zip") != "zip"]
+        tables = [path for path in tables if path.suffix.lower() != ".txt"] or tables  # The others are notes on it.
+        if not tables or any(map(is_picture_file, entries)):
+            return body, "zip"
+        if len(tables) > 1:
+            raise UnreadableData(f"The zip file holds several tables, {listed(map(str, tables))}; send one.")
+        with archive.open(entries[tables[0]]) as member:
+            return _copied(member, body, limits), _SUFFIXES[tables[0].suffix.lower()]
+
+
+def _copied(file: IO[bytes] | gzip.GzipFile, beside: Body, limits: Limits) -> Body:
+    plain = beside.another()
+    while part := file.read(2**20):
+        plain.append(part)
+        limits.require_bytes(plain.size)
+        take_turn()
     return plain

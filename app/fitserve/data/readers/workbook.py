@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from fitserve.data.levels import spelling
-from fitserve.data.readers.conventions import BLANKS, without_totals
-from fitserve.data.readers.dialect import Record, dialect_of
+from fitserve.data.readers.data_rows import data_rows
+from fitserve.data.readers.header import SAMPLE_ROWS, Record, head_of
 from fitserve.data.readers.json_cells import column_of
 from fitserve.data.readers.limits import CELL_BYTES, Limits
 from fitserve.data.readers.names import unique_names
@@ -28,58 +28,60 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
 
 def read_workbook(content: bytes, sheet: str | None, limits: Limits) -> Table:
-    """The named sheet, or the first that holds anything."""
+    """The named sheet, or the first visible one that holds anything."""
     try:
         _require_small(content, limits)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise InvalidRequest(f"The workbook has no sheet {quoted(sheet)}. {suggestion(sheet, book.sheet_names)}")
-        grids = (
-            (name, book.get_sheet_by_name(name).to_python(skip_empty_area=False))
-            for name in ([sheet] if sheet else book.sheet_names)
-        )
+        visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        grids = ((name, _grid(book.get_sheet_by_name(name))) for name in ([sheet] if sheet else visible))
         name, grid = next(((name, grid) for name, grid in grids if len(grid) > 1), ("", []))
     except _FAULTS as error:
         raise UnreadableData(f"The body is not a whole xlsx file: {error}") from None
     used = [index for index, cells in enumerate(zip(*grid, strict=True)) if any(cell != "" for cell in cells)]
     grid = [[_plain(row[index]) for index in used] for row in grid]
     if not used:
-        raise UnreadableData("The workbook has no sheet with a header and rows.")
+        raise UnreadableData("The workbook has no visible sheet with a header and rows.")
     sample = [
         Record(line, line, ["" if cell is None else spelling(cell) for cell in row])
-        for line, row in enumerate(grid[:60], 1)
+        for line, row in enumerate(grid[:SAMPLE_ROWS], 1)
     ]
-    dialect = dialect_of("", sample)
-    notices = dialect.notices()
+    notices = (head := head_of(sample)).notices
     if sheet is None and (others := [other for other in book.sheet_names if other != name]):
         notices.append(Notice("rows_skipped", f"Read the sheet {quoted(name)}, not {listed(others)}; ?sheet= chooses."))
-    below = grid[dialect.header.line :]
-    rows = [row for row in below if any(cell is not None for cell in row)]
-    if not rows:
-        raise UnreadableData(f"The sheet {quoted(name)} has a header and no rows.")
-    names = unique_names(dialect.header.cells, notices)
-    values = list(map(list, zip(*rows, strict=True)))
-    blanks = {
-        cell
-        for cells in values
-        if any(isinstance(cell, int | float) for cell in cells)
-        for cell in cells
-        if cell in BLANKS
-    }
-    columns = {name: _column(name, cells, tuple(sorted(blanks))) for name, cells in zip(names, values, strict=True)}
-    return without_totals(
-        Table(columns, len(rows), notices, dialect.header.line + 1 if len(rows) == len(below) else None)
+    names, rows = unique_names(head.names, notices), grid[head.last_line :]
+    cells = zip(names, map(list, zip(*rows, strict=True)), strict=False)
+    table = data_rows(
+        Table({name: _column(name, each) for name, each in cells}, len(rows), notices, head.last_line + 1)
     )
+    if not table.rows:
+        raise UnreadableData(f"The sheet {quoted(name)} has a header and no rows.")
+    # A column that only a skipped row or the head wrote in is none.
+    named = {name for name, written in zip(names, head.names, strict=True) if written.strip()}
+    columns = {
+        name: each for name, each in table.columns.items() if name in named or each.cells.null_count < table.rows
+    }
+    return replace(table, columns=columns)
 
 
-def _column(name: str, cells: list[Any], blanks: tuple[str, ...]) -> Column:
+def _grid(sheet: CalamineSheet) -> list[list[Any]]:
+    """A merged cell counts on each of its rows."""
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
+
+
+def _column(name: str, cells: list[Any]) -> Column:
     column = column_of(name, cells)
-    return replace(column, untyped=True, blanks=blanks) if column.holds_text else column
+    return replace(column, untyped=True) if column.holds_text else column
 
 
 def _plain(cell: Any) -> Any:
     if isinstance(cell, datetime.timedelta):
-        return cell.total_seconds()
+        return f"{'-' * (cell.days < 0)}PT{abs(cell.total_seconds()):f}S"
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:  # A sheet has no other whole numbers.

@@ -126,7 +126,14 @@ class Seq2seq(NeuralOptions):
     tasks: ClassVar[tuple[Task, ...]] = ("generation",)
     defaults = TrainingDefaults(2e-3, 0.1, 128, steps=15_000, epochs=(5, 80), most_held_out=500, most_measured=500)
     requirements = InputRequirements(
-        instead={"category": "text", "date": "text", "vector": "sequence"},
+        instead={
+            "category": "text",
+            "date": "text",
+            "duration": "text",
+            "time_of_day": "text",
+            "tags": "text",
+            "vector": "sequence",
+        },
         images_and_sequences=True,
         text_in_order=True,
         split=None,

@@ -1,0 +1,18 @@
+"""Exports of format 2 go on reading decimal commas, two-digit years, durations and placeholders as they did."""
+
+import json
+import shutil
+
+import pytest
+
+from serving import ROOT
+
+
+def test_an_old_export_answers_as_it_did(server, name, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/format_2/exports.tar.xz", tmp_path, filter="data")
+    answers = json.loads((tmp_path / "answers.json").read_text())
+    assert answers.keys() == {"written", "blend", "typed"}
+    for case, (rows, expected) in answers.items():
+        server.ok("POST", f"/v1/models/{name}/import", content=(tmp_path / f"{case}.zip").read_bytes())
+        found = server.ok("POST", f"/v1/models/{name}/predict", files={"file": (rows, (tmp_path / rows).read_bytes())})
+        assert found["predictions"] == pytest.approx(expected, rel=1e-5, abs=1e-6)
