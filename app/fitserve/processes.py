@@ -38,6 +38,7 @@ class Child:
         self._process = context.Process(target=_serve, args=(theirs, niceness))
         self._process.start()
         theirs.close()
+        self._own = psutil.Process(self.pid)  # multiprocessing loses sight of it if the fork server dies.
         atexit.register(self.kill)  # Otherwise multiprocessing would wait for it.
 
     @property
@@ -47,8 +48,7 @@ class Child:
     def family(self) -> list[psutil.Process]:
         """Lists the process and all that it started."""
         with suppress(psutil.Error):
-            own = psutil.Process(self.pid)
-            return [own, *own.children(recursive=True)]
+            return [self._own, *self._own.children(recursive=True)]
         return []
 
     @property
@@ -75,7 +75,7 @@ class Child:
         return result
 
     def kill(self) -> None:
-        for process in self.family() if self._process.is_alive() else ():
+        for process in self.family():
             with suppress(psutil.Error):
                 process.kill()
         self._process.join()
@@ -95,7 +95,7 @@ class Children:
     def call(self, look: Look, work: Callable[..., Result], *arguments: Any) -> Result:
         child = self._borrowed(look)
         try:
-            child = child if child is not None and child.is_alive else Child(self._niceness)
+            child = living(child, self._niceness)
             return child.call(look, work, *arguments)
         finally:
             self._idle.put(child)
@@ -105,6 +105,15 @@ class Children:
             look(None)
             with suppress(Empty):
                 return self._idle.get(timeout=_LOOK_SECONDS)
+
+
+def living(child: Child | None, niceness: int, start_method: str = "spawn") -> Child:
+    """Gives this child, or a new one in its place."""
+    if child is not None and child.is_alive:
+        return child
+    if child is not None:
+        child.kill()
+    return Child(niceness, start_method)
 
 
 def _serve(connection: Connection, niceness: int) -> None:

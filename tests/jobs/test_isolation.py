@@ -83,6 +83,13 @@ def test_a_small_job_runs_beside_a_long_one_unless_it_proves_long_too(cluster):
     assert [cluster.cancel(job)["status"] for job in (second, long)] == ["cancelled"] * 2
 
 
+def test_small_fits_of_one_name_keep_their_order(cluster):
+    cluster.api.fit("large", ENDLESS | {"estimator": "linear"})  # The main slot is then warm and free.
+    slow = cluster.running("ordered", LINE | {"estimator": {"kind": "mlp", "epochs": 100_000, "max_seconds": 2}})
+    quick = cluster.api.start("ordered", LINE)
+    assert [cluster.api.job(job, wait=20)["result"]["version"] for job in (slow, quick)] == [1, 2]
+
+
 @pytest.mark.parametrize("outage", ["paused", "stopped"])
 def test_predict_answers_through_an_outage_and_jobs_go_on_after_it(cluster, outage):
     if cluster.database is None:

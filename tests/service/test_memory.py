@@ -101,6 +101,25 @@ def test_an_arrow_batch_is_measured_before_it_is_unpacked(capped, opened):
         problem(post(capped, "capped-line", as_arrow(pa.table({"x": cells}), opened), ARROW), 413, "too_large")
 
 
+def test_arrow_columns_that_are_not_read_are_not_counted(capped):
+    ones = pa.array(np.ones(500_000))
+    table = pa.table({f"unused{index}": ones for index in range(100)} | {"note": ones.cast(pa.string()), "x": ones})
+    answers = pa.ipc.open_stream(post(capped, "capped-line", as_arrow(table), ARROW).content).read_all()
+    assert answers.num_rows == len(ones)
+
+
+def test_parquet_strings_that_share_their_starts_are_measured_as_they_are_read(capped):
+    def packed(cells):
+        options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "data_page_size": 2**30}
+        pq.write_table(pa.table({"x": cells}), file := io.BytesIO(), compression="zstd", **options)
+        return file.getvalue()
+
+    answers = pa.ipc.open_stream(post(capped, "capped-line", packed(["1", "2"] * 500), PARQUET).content).read_all()
+    assert answers["prediction"].to_pylist() == pytest.approx([3, 5] * 500)
+    body = packed(pa.chunked_array([["x" * 20_000] * 1000] * 40))  # It stands for 800 MB.
+    problem(capped.http.post("/v1/datasets", content=body, headers={"Content-Type": PARQUET}), 413, "too_large")
+
+
 def test_large_requests_wait_their_turn_hold_up_no_small_one_and_stop_when_their_clients_go(capped):
     body = as_parquet(pa.table({"x": np.ones(400_000)}))  # Each would take about a minute.
     with ThreadPoolExecutor(12) as pool:

@@ -91,6 +91,10 @@ class JobQueue:
     def move(self, job_id: str, queue: str) -> None:
         """Queues a job again, in its old place by age, and without counting a failed run against it."""
         self._call(self._client.resume_workflow, job_id, queue_name=queue)
+        # That also revives a job that was cancelled a moment ago. A cancel deletes the input first.
+        for order in self.orders(workflow_ids=[job_id], status=LIVE).values():
+            if not (self._paths.inputs / order.input).exists():
+                self.cancel(job_id)
 
     def forget_some_older_than(self, days: float) -> bool:
         """Tells whether there were any."""

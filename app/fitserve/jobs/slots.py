@@ -1,22 +1,24 @@
 """A place for one job at a time: a warm process that the worker can kill. The worker itself never imports torch."""
 
 import threading
+import time
 from functools import cache
 from typing import TYPE_CHECKING
 
 from fitserve.jobs.forking import START_METHOD
 from fitserve.jobs.job import Order, Outcome
-from fitserve.processes import Child, Look
+from fitserve.processes import Child, Look, living
 from fitserve.settings import Settings
 from fitserve.store.runs import RunFolder
 
 if TYPE_CHECKING:
     from fitserve.jobs.job_process import JobProcess
 
+_START_SECONDS = 120
+
 
 class Slot:
     def __init__(self, settings: Settings, niceness: int, may_use_gpu: bool) -> None:
-
         self._settings, self._niceness, self._may_use_gpu = settings, niceness, may_use_gpu
         self._child: Child | None = None
         self._start_method = START_METHOD
@@ -28,7 +30,13 @@ class Slot:
 
     def warm_up(self) -> str | None:
         """Starts the process, and says why it has no GPU if it has none."""
-        objection = self._started().call(lambda _: None, _gpu_objection, self._settings, self._may_use_gpu)
+        end = time.monotonic() + _START_SECONDS
+
+        def look(_: Child | None) -> None:
+            if time.monotonic() > end:
+                raise TimeoutError(f"A job process did not start within {_START_SECONDS} s.")
+
+        objection = self._started().call(look, _gpu_objection, self._settings, self._may_use_gpu)
         # If some import has started CUDA in the fork server, only a fresh process can use the card.
         if objection is not None and self._start_method != "spawn" and ("fork" in objection or "initiali" in objection):
             self.kill()
@@ -44,8 +52,7 @@ class Slot:
             self._child.kill()
 
     def _started(self) -> Child:
-        if self._child is None or not self._child.is_alive:
-            self._child = Child(self._niceness, self._start_method)
+        self._child = living(self._child, self._niceness, self._start_method)
         return self._child
 
 

@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
 
 from fitserve.errors import DomainError, Failure, TooLarge, Unavailable
-from fitserve.jobs.job import CUDA, MEMORY_ADVICE, SMALL_QUEUE, Moved, Order, Outcome
+from fitserve.jobs.job import CUDA, CUDA_QUEUE, MEMORY_ADVICE, SMALL_QUEUE, Moved, Order, Outcome
 from fitserve.jobs.queue import JobQueue
 from fitserve.jobs.slots import Slot
 from fitserve.jobs.watch import Watch
@@ -24,7 +25,7 @@ from fitserve.store.runs import RunFolder
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _FOLLOW_SECONDS = 0.5, 0.005
 _UNCLEAN_ENDS = "too_large", "worker_died", "internal_error"  # After these, the process is not to be trusted.
 
 
@@ -35,12 +36,12 @@ class Supervisor:
         self._paths = StorePaths(settings.models)
         self._models, self._presence = ModelStore(self._paths), Presence(self._paths)
         self.invited: set[str] = set()  # The queues whose next job is meant for the main slot.
-        self.in_hand: list[str] = []
+        self.in_hand: list[tuple[str, Order]] = []
         self.ended: dict[str, Order] = {}  # Their inputs stay until their outcomes are in the queue.
 
     def run(self, job_id: str, order: Order) -> Outcome:
         """The queue ignores the outcome of a job that is no longer this worker's."""
-        self.in_hand.append(job_id)
+        self.in_hand.append((job_id, order))
         began, folder = time.monotonic(), RunFolder(self._paths, order.input)
         try:
             outcome = self._settled(job_id, order, folder)
@@ -48,7 +49,7 @@ class Supervisor:
             _insisting(self._let_go, job_id, folder, moved.queue)
             return Outcome()
         finally:
-            self.in_hand.remove(job_id)
+            self.in_hand.remove((job_id, order))
         self.ended[job_id] = order
         status, seconds = outcome.error.code if outcome.error else "succeeded", round(time.monotonic() - began, 3)
         log.info("A job ended", extra={"job": job_id, "status": status, "seconds": seconds})
@@ -66,7 +67,7 @@ class Supervisor:
         if isinstance(end, Outcome) and folder.was_withdrawn:  # It failed because its files were taken away.
             end = Moved(order.queue)
         folder.withdraw()
-        if isinstance(end := self._published(job_id, order) or end, Moved):
+        if isinstance(end := self.published(job_id, order) or end, Moved):
             raise end
         return end
 
@@ -77,7 +78,7 @@ class Supervisor:
             if (queue := _insisting(self._queue.running_on, self._worker).get(job_id)) is None or folder.was_withdrawn:
                 raise Moved(order.queue)
             folder.withdraw_others()
-            return self._published(job_id, order) or self._in_slot(job_id, order, folder, queue)
+            return self.published(job_id, order) or self._in_slot(job_id, order, folder, queue)
         except DomainError as error:
             return Outcome(error=error.failure())
         except ChildDied as death:
@@ -95,19 +96,31 @@ class Supervisor:
             raise Moved(queue)
         try:
             watch = Watch(self._settings, order, folder, turn)
-            outcome = slot.run(watch, job_id, order, folder, order.device == "auto" and self._gpu_waits())
+            while self._follows_small_fit(job_id, order):
+                watch(None)
+                time.sleep(_FOLLOW_SECONDS)
+            gpu_waits = order.device == "auto" and queue != CUDA_QUEUE and self._gpu_waits()
+            outcome = slot.run(watch, job_id, order, folder, gpu_waits)
             if outcome.error is not None and outcome.error.code in _UNCLEAN_ENDS:
                 slot.kill()
             return outcome
         finally:
             slot.lock.release()
 
-    def _published(self, job_id: str, order: Order) -> Outcome | None:
+    def _follows_small_fit(self, job_id: str, order: Order) -> bool:
+        """Small fits of one name get their versions in the order in which they were taken."""
+        earlier = takewhile(lambda held: held[0] != job_id, self.in_hand.copy())
+        rivals = (each for _, each in earlier if each.queue == SMALL_QUEUE and not each.evaluates)
+        return not order.evaluates and any(each.name == order.name for each in rivals)
+
+    def published(self, job_id: str, order: Order) -> Outcome | None:
+        if order.evaluates:
+            return None
         with suppress(DomainError):
-            if not order.evaluates:
-                self._models.clear_after(order.name, job_id)
-                if version := self._models.published_by(order.name, job_id):
-                    return Outcome(msgspec.to_builtins(version))
+            self._models.clear_after(order.name, job_id)
+        with suppress(DomainError):
+            if version := self._models.published_by(order.name, job_id):
+                return Outcome(msgspec.to_builtins(version))
         return None
 
     def _gpu_waits(self) -> bool:

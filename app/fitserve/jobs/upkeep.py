@@ -27,7 +27,7 @@ class Upkeep:
     def __init__(self, paths: StorePaths, queue: JobQueue, supervisor: Supervisor, worker: str) -> None:
         self._paths, self._queue, self._supervisor, self._worker = paths, queue, supervisor, worker
         self._presence, self._tables = Presence(paths), TableStore(paths)
-        self._absent, self._dropped = set[str](), set[str]()
+        self._absent, self._dropped, self._stranded = set[str](), set[str](), set[str]()
 
     def run(self, keep_days: float) -> None:
         """Runs for as long as the process does."""
@@ -51,8 +51,10 @@ class Upkeep:
     def _take_over(self) -> None:
         absent = (self._queue.busy_workers() | self._presence.known()) - {*self._presence.alive(), self._worker}
         for worker in absent & self._absent:
-            for order in self._queue.orders(status="PENDING", executor_id=worker).values():
+            for job_id, order in self._queue.orders(status="PENDING", executor_id=worker).items():
                 withdraw_runs(self._paths, order.input)
+                if self._supervisor.published(job_id, order):  # That run did not fail, so it is not counted.
+                    self._queue.move(job_id, order.queue)
             DBOS.recover_workflows([worker])
             self._presence.forget(worker)
         self._absent = absent
@@ -60,7 +62,7 @@ class Upkeep:
     def _pick_up_dropped(self) -> None:
         """DBOS drops a job whose outcome it cannot write, as on a full disk. The next run finds any version."""
         running = self._queue.running_on(self._worker)
-        dropped = running.keys() - self._supervisor.in_hand
+        dropped = running.keys() - dict(self._supervisor.in_hand).keys()
         for job_id in dropped & self._dropped:
             self._queue.move(job_id, running[job_id])
         self._dropped = dropped - self._dropped
@@ -68,10 +70,11 @@ class Upkeep:
     def _recall_from_gpu(self) -> None:
         """A job that was moved to an idle GPU does not wait for one that has since died or taken other work."""
         waiting = self._queue.orders(status="ENQUEUED", queue_name=CUDA_QUEUE)
-        moved = [job_id for job_id, order in waiting.items() if order.queue != CUDA_QUEUE]
-        if moved and not has_idle_gpu(self._presence, self._queue):
-            for job_id in moved:
-                self._queue.move(job_id, QUEUE)
+        moved = {job_id for job_id, order in waiting.items() if order.queue != CUDA_QUEUE}
+        stranded = moved if moved and not has_idle_gpu(self._presence, self._queue) else set()
+        for job_id in stranded & self._stranded:
+            self._queue.move(job_id, QUEUE)
+        self._stranded = stranded - self._stranded
 
     def _sweep(self, keep_days: float) -> None:
         old = self._tables.inputs_older_than(_GRACE_SECONDS)

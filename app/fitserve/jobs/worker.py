@@ -50,7 +50,6 @@ _IDLE_TRANSACTION_SECONDS = 10  # PostgreSQL then frees the locks of a frozen wo
 
 class Worker:
     def __init__(self, settings: Settings, name: str | None) -> None:
-
         self._settings, self._paths = settings, StorePaths(settings.models)
         self._database = open_database(settings, self._paths)
         self._main = Slot(settings, _MAIN_NICENESS, may_use_gpu=settings.device != "cpu")
@@ -98,16 +97,30 @@ class Worker:
             idle = idle if self._main.lock.locked() else now
             if state != seen or now > due:
                 seen, due = state, now + _POLL_SECONDS
+                self._keep_warm(self._main)
                 with suppress(Unavailable):
                     due = now + _INVITE_AGAIN_SECONDS if self._invite() else due
                     self._upkeep.delete_ended_inputs()
-                for slot in [self._main, self._beside] if now > idle + _LONG_JOB_SECONDS else [self._main]:
-                    _keep_warm(slot)
+                if now > idle + _LONG_JOB_SECONDS:
+                    self._keep_warm(self._beside)
             time.sleep(_WATCH_SECONDS)
+
+    def _keep_warm(self, slot: Slot) -> None:
+        if not slot.lock.locked() and not slot.is_warm and slot.lock.acquire(blocking=False):
+            try:
+                if (objection := slot.warm_up()) and slot is self._main and self.id.endswith(CUDA):
+                    log.error("The worker has lost its GPU and stops, since %s", objection)
+                    self._stopping = True
+            except (ChildDied, OSError):
+                log.exception("A job process could not be started")
+            finally:
+                slot.lock.release()
 
     def _invite(self) -> bool:
         """Wakes the queue of the oldest job that a free slot can run. Jobs that need a GPU get the first pick."""
         queue = None
+        if self._stopping:
+            return False
         if not self._main.lock.locked():
             needs_gpu = CUDA_QUEUE in self._queues and self._queue.next_in([CUDA_QUEUE])
             if queue := needs_gpu or self._queue.next_in([QUEUE, SMALL_QUEUE]):
@@ -152,13 +165,3 @@ class Worker:
 def _is_no_cancel(record: logging.LogRecord) -> bool:
     """DBOS logs a cancel as an error."""
     return not (record.exc_info and isinstance(record.exc_info[1], dbos_errors.DBOSAwaitedWorkflowCancelledError))
-
-
-def _keep_warm(slot: Slot) -> None:
-    if not slot.lock.locked() and not slot.is_warm and slot.lock.acquire(blocking=False):
-        try:
-            slot.warm_up()
-        except (ChildDied, OSError):
-            log.exception("A job process could not be started")
-        finally:
-            slot.lock.release()

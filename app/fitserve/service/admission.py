@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 _SMALL_BYTES, _SMALL_SECONDS = 2**20, 0.03
 _MAX_LARGE, _MAX_THREADS = 64, 128
-_MAX_WAIT_SECONDS, _TURN_SECONDS = 30, 0.5
+MAX_WAIT_SECONDS, _TURN_SECONDS = 30, 0.5
 _RETURNED_BYTES = 2**28  # After work this large, freed memory goes back to the system.
 _BUSY = "Large requests have the server's memory at present; try again shortly."
 
@@ -62,7 +62,7 @@ class Admission:
                 f"This request needs about {size / 2**20:,.0f} MiB of memory, and may have {self.capacity / 2**20:,.0f}"
             )
             raise TooLarge(f"{needs}; send fewer rows at a time, or raise FITSERVE_MAX_REQUEST_MEMORY_BYTES.")
-        end = time.monotonic() + _MAX_WAIT_SECONDS
+        end = time.monotonic() + MAX_WAIT_SECONDS
         with self._changed:
             self._enter(ticket)
             while self.held_bytes - self._held[ticket] + size > self.capacity:
@@ -101,7 +101,7 @@ class Admission:
         self._held.setdefault(ticket, 0)
 
     def _run(self, ticket: "Ticket", work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        token = CURRENT.set(ticket)
+        token, ticket.began = CURRENT.set(ticket), time.thread_time()
         try:
             with suppress(Abandoned):
                 return work(*arguments)
@@ -118,7 +118,8 @@ class Admission:
 
 class Ticket(Workload):
     def __init__(self, admission: Admission) -> None:
-        self._admission, self._began, self.is_wanted = admission, time.monotonic(), True
+        self._admission, self.is_wanted = admission, True
+        self.began = 0.0  # In its thread's processor time, since waiting makes no work large.
         self._claims: dict[str, float] = {}
 
     def claim(self, purpose: str, size: float, may_wait: bool = True) -> None:
@@ -130,7 +131,7 @@ class Ticket(Workload):
                     self.take_turn()
 
     def take_turn(self) -> None:
-        if sum(self._claims.values()) > _SMALL_BYTES or time.monotonic() > self._began + _SMALL_SECONDS:
+        if sum(self._claims.values()) > _SMALL_BYTES or time.thread_time() > self.began + _SMALL_SECONDS:
             self._admission.take_turn(self)
         self.require_wanted()
 

@@ -2,6 +2,7 @@
 
 import mmap
 import pickle
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
@@ -12,9 +13,10 @@ import psutil
 
 from fitserve.data.readers.body import Body
 from fitserve.data.readers.text import count_of
-from fitserve.errors import TooLarge
+from fitserve.errors import QueueFull, TooLarge
 from fitserve.memory import held_bytes, return_free_memory
 from fitserve.processes import Child, ChildDied, Children
+from fitserve.service.admission import MAX_WAIT_SECONDS
 from fitserve.store.scratch import Scratch
 from fitserve.workload import CURRENT
 
@@ -35,9 +37,12 @@ class SideProcess:
         """Calls `read` on the body's bytes. The process is killed if it outgrows the budget, or its client goes."""
         workload = CURRENT.get()
         workload.claim("parsing", _BYTES_A_BYTE * body.size + _BYTES_A_CELL * count_of(body.view(), b","))
+        end = time.monotonic() + MAX_WAIT_SECONDS
 
         def look(child: Child | None) -> None:
             workload.require_wanted()
+            if child is None and time.monotonic() > end:
+                raise QueueFull("Other large JSON bodies or workbooks are being read; try again shortly.")
             with suppress(psutil.Error):
                 if child is not None:
                     workload.claim("parsing", held_bytes(psutil.Process(child.pid)) - _IDLE_BYTES, may_wait=False)

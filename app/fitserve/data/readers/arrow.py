@@ -22,6 +22,7 @@ from fitserve.workload import claim
 
 _PART_BYTES = BATCH_BYTES // 2
 _COPIES = 2  # As it is unpacked, and with its types made plain.
+_FEWEST_ROWS = 128  # In a batch, below which reading gets slow.
 
 
 def read_parquet(body: Bytes, limits: Limits, wanted: Wanted, in_parts: bool) -> Iterator[Table]:
@@ -42,14 +43,11 @@ def read_parquet(body: Bytes, limits: Limits, wanted: Wanted, in_parts: bool) ->
         limits.require_bytes(size := sum(each.total_uncompressed_size for own in chunks.values() for each in own))
         listed = [index for index, leaf in leaves.items() if leaf.max_repetition_level]
         limits.require_cells(items := sum(each.num_values for index in listed for each in chunks[index]))
+        strings = [index for index, leaf in leaves.items() if leaf.physical_type == "BYTE_ARRAY"]
+        is_delta = any("DELTA" in name for index in strings for each in chunks[index] for name in each.encodings)
         # Left as dictionaries, repeated strings take no more room than they did in the file.
-        strings = [
-            leaf.path
-            for index, leaf in leaves.items()
-            if leaf.physical_type == "BYTE_ARRAY"
-            and not any("DELTA" in name for each in chunks[index] for name in each.encodings)
-        ]
-        file = pq.ParquetFile(source, metadata=metadata, read_dictionary=strings)
+        repeating = [] if is_delta else [leaves[index].path for index in strings]
+        file = pq.ParquetFile(source, metadata=metadata, read_dictionary=repeating)
         options = {
             "columns": header.written if header.unread else None,
             "use_threads": len(body) > 2**16 or rows > 10_000,
@@ -57,7 +55,12 @@ def read_parquet(body: Bytes, limits: Limits, wanted: Wanted, in_parts: bool) ->
         # Arrow cannot join the dictionaries inside lists from several groups.
         runs = [[index] for index in range(len(groups))] if listed and groups else [range(len(groups))]
         size = max(size, CELL_BYTES * (rows * len(leaves) + items))
-        if in_parts and size > _PART_BYTES and not listed:
+        if is_delta:  # Such strings cannot stay as dictionaries, and each may be as long as its whole chunk.
+            longest = sum(max(each.total_uncompressed_size for each in chunks[index]) for index in strings)
+            batches = file.iter_batches(max(_PART_BYTES // longest, _FEWEST_ROWS), **options)
+            schema = file.read_row_groups([], **options).schema
+            yield from header.tables(_gathered(_claimed(batches, limits, in_parts), schema, limits, in_parts), limits)
+        elif in_parts and size > _PART_BYTES and not listed:
             claim("cells", _COPIES * _PART_BYTES)
             batches = file.iter_batches(max(rows * _PART_BYTES // size, 1), **options)
             yield from header.tables((pa.Table.from_batches([batch]) for batch in batches), limits)
@@ -71,7 +74,8 @@ def read_arrow(body: Bytes, limits: Limits, wanted: Wanted, in_parts: bool) -> I
     with _reading("Arrow file or stream"):
         source, is_file = pa.py_buffer(body), body[: len(FILE_MAGIC)] == FILE_MAGIC
         opened = pa.ipc.open_file if is_file else pa.ipc.open_stream
-        header, sizes = _Header(opened(source).schema.names, wanted), unpacked_sizes(source, is_file)
+        header = _Header((schema := opened(source).schema).names, wanted)
+        sizes = unpacked_sizes(source, is_file, schema, header.places)
         limits.require_bytes(sum(each.size for each in sizes))
 
         held = [max(each.size, CELL_BYTES * each.values) for each in sizes]
@@ -80,6 +84,15 @@ def read_arrow(body: Bytes, limits: Limits, wanted: Wanted, in_parts: bool) -> I
         reader = opened(source, options=pa.ipc.IpcReadOptions(included_fields=header.places if header.unread else None))
         batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
         yield from header.tables(_gathered(batches, reader.schema, limits, in_parts), limits)
+
+
+def _claimed(batches: Iterable[pa.RecordBatch], limits: Limits, in_parts: bool) -> Iterator[pa.RecordBatch]:
+    size = 0
+    for batch in batches:
+        limits.require_bytes(size := size + batch.nbytes)
+        held = min(size, _PART_BYTES + batch.nbytes) if in_parts else size
+        claim("cells", _COPIES * 2 ** held.bit_length())  # It grows in a few steps, since each costs a turn.
+        yield batch
 
 
 def _gathered(

@@ -1,6 +1,5 @@
 """Makes one model of the members that were tried."""
 
-import math
 from dataclasses import replace
 from typing import Any, cast
 
@@ -24,7 +23,6 @@ from fitserve.training.task import LearningTask
 
 _SHARED_STOP = "The folds shared one choice of the number of trees."
 _WEIGHTS_APART = "The blend's weights for each part of them were chosen without that part."
-_MAX_STACKED_CELLS = 1_000_000  # Of the held-out rows and their classes, for fitting the weights.
 
 
 class Joining:
@@ -60,7 +58,7 @@ class Joining:
         start = folds.held_start[folds.held_rows] if base is None else cast(Array, base.eta)
         stack = Stack(folds.likelihood.take(folds.held_rows), start, np.array([each.eta for each in free]) - start)
         with np.errstate(all="ignore"):
-            weights = stack.take(np.arange(0, len(start), math.ceil(start.size / _MAX_STACKED_CELLS))).pruned_weights()
+            weights = stack.thinned(np.arange(len(start))).pruned_weights()
             eta = stack.eta_without_each_part(weights, self._held_out(start, "").parts)
             if self._linear and stack.is_no_better(eta, np.array([each.is_linear for each in free], float)):
                 return None

@@ -4,6 +4,7 @@ The weights need not sum to 1, so they calibrate the blend as a temperature woul
 shares, which decides where the rows are too few to.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from fitserve.estimators.likelihood import Likelihood
 
 _PRIOR_SPREAD = 1.5  # Of a weight, in equal shares.
 _LUCKY_LOG_LIKELIHOOD = 2.0
+_MAX_FITTED_CELLS = 1_000_000  # Of the held-out rows and their classes.
 _MAX_STEPS, _TOLERANCE = 30, 1e-4
 # A member earns its serving cost with this much of an equal share of the weight, or by lowering the loss by this share.
 _WORTHY_WEIGHT, _WORTHY_GAIN, _USUAL_MEMBERS = 0.4, 1e-3, 5
@@ -29,6 +31,10 @@ class Stack:
 
     def take(self, rows: Array) -> "Stack":
         return Stack(self.likelihood.take(rows), self.start[rows], self.additions[:, rows])
+
+    def thinned(self, rows: Array) -> "Stack":
+        """Takes as many of these rows, evenly, as the fitting of a few weights needs."""
+        return self.take(rows[:: math.ceil(len(rows) * self.start.shape[1] / _MAX_FITTED_CELLS)])
 
     def eta(self, weights: Array) -> Array:
         return self.start + np.tensordot(weights, self.additions, 1)
@@ -80,7 +86,7 @@ class Stack:
         eta = self.eta(weights)
         for part in np.unique(parts) if weights.any() and parts.min() < parts.max() else ():
             own = parts == part
-            eta[own] = self.take(own).eta(self.take(~own).best_weights(weights > 0, weights))
+            eta[own] = self.take(own).eta(self.thinned(np.flatnonzero(~own)).best_weights(weights > 0, weights))
         return eta
 
     def is_no_better(self, eta: Array, simple: Array) -> bool:
