@@ -47,6 +47,7 @@ def rows_of(table):
     ]
 
 
+STATISTICS = np.sum, np.mean, np.min, np.max
 LAYOUTS = {
     "total": [HEADER, *ROWS, total("Yhteensä", ROWS)],
     "unlabelled total": [HEADER, *ROWS, total(None, ROWS)],
@@ -63,6 +64,18 @@ LAYOUTS = {
     ],
     "subtotals alone": [HEADER, *ROWS[:6], total("sum", ROWS[:6]), *ROWS[6:], total("sum", ROWS[6:])],
     "units": [HEADER, [None, "pcs", "EUR"], *ROWS],
+    "one unit": [HEADER, [None, None, "$"], *ROWS],
+    "rates": [HEADER, ["-", "1/s", "10^9/L"], *ROWS],
+    "statistics": [
+        HEADER,
+        *ROWS,
+        *(total(label, ROWS, how) for label, how in zip(("Total", "Mean", "Min", "Max"), STATISTICS, strict=True)),
+    ],
+    "a group of one row": [HEADER, *ROWS[:12], total("A Total", ROWS[:12]), ROWS[12], total("B Total", ROWS[12:])],
+    "repeated headings": [["Place", "Sales", "Sales"], HEADER, *ROWS],
+    "wide preamble": [["Station", "Bonn", "DE"], ["Exported", "2024-01-01", "noon"], [], HEADER, *ROWS],
+    "note in two cells": [HEADER, *ROWS, ["Source:", "the ledger", None]],
+    "count": [HEADER, *ROWS, [], ["13 rows selected."]],
     "rule": [HEADER, ["---", "---", "---"], *ROWS],
     "group headings": [[None, "This year", None], HEADER, *ROWS],
     "preamble": [["Station", "Bonn"], ["Samples", 13], HEADER, *ROWS],
@@ -99,12 +112,44 @@ def test_each_skipped_line_is_named_and_later_errors_keep_their_lines():
         [["firm", "staff"], ["Shell", 80], ["Eni", 30], ["BP", 65], ["Total", 100]],
         [HEADER, *ROWS, total("west", ROWS, np.mean)],
         [HEADER, *ROWS, ["north", None, None]],
+        [["x", "city"], [10, "Paris"], [20, "Rome"], [30, "New York"]],
+        [["x", "city"], [300, "New York"], [200, "Rome"], [100, "Oslo"]],
+        [["a", "b", "y"], [10, 1, 59], [10, 3, 2], [20, 1, None]],
+        [["city", "age"], ["Paris", 30], ["New York", None]],
+        [["name", "age", "score"], ["Ann", "unknown", "absent"], ["Bob", 30, 5], ["Cy", 40, 7]],
+        [["site", "lead", "zinc"], ["A", "ND", "ND"], ["B", 30, 5], ["C", 40, 7]],
+        [["name", None, "city"], ["Ann", "x", "Rome"], ["Bob", 3, "Oslo"], ["Cy", 4, "Rome"]],
+        [["grade", "x"], ["average", 2], ["good", 1], ["poor", 3], ["average", 2]],
         [HEADER, ["east", "NA", "NA"], *ROWS],
         [["note", "stars"], *[["we liked the room a lot", 5]] * 4, ["Source: a friend told us", None]],
     ],
 )
 def test_rows_of_data_that_look_like_something_else_are_kept(rows):
     assert as_csv(rows).rows == as_xlsx(rows).rows == len(rows) - 1
+
+
+@pytest.mark.parametrize(
+    "last", [["Average", 1793.4], ["Total", 8968], ["Keskiarvo", 1793.4]], ids=["mean", "rounded", "any word"]
+)
+def test_a_summary_under_labels_that_all_differ(last):
+    rows = [["Ann", 1301], ["Bob", 2502], ["Cy", 3773], ["Di", 414], ["Ed", 977]]
+    assert as_csv([["name", "x"], *rows, last]).rows == len(rows)
+
+
+def test_a_title_over_years_is_skipped_and_a_name_over_tags_is_not():
+    for title in ("GDP by country\n\n", "GDP by country,,\n"):
+        assert list(table_of(f"{title}country,2019,2020\nFR,1,2\nDE,5,3\n").columns) == ["country", "2019", "2020"]
+    for cells in (["a;b"], ["a|b", "b|c"]):
+        assert table_of("\n".join(["x", *cells])).columns["x"].cells.to_pylist() == cells
+
+
+def test_a_sheet_of_notes_is_not_the_table():
+    def change(book):
+        notes = book.create_sheet("About", 0)
+        for line in ("Sales export", "Figures are rounded."):
+            notes.append([line])
+
+    assert rows_of(as_xlsx([HEADER, *ROWS], change)) == ROWS
 
 
 @given(st.integers(0, 10**6), st.integers(3, 40), st.integers(1, 4), st.sampled_from([3, 10, 1000]))

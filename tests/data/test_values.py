@@ -25,7 +25,7 @@ def warned(model, code):
 
 
 def days(*texts):
-    return (np.array(texts, "M8[s]").astype(float) / 86_400).tolist()
+    return ((np.array(texts, "M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "D")).tolist()
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,8 @@ def days(*texts):
         (["1.2K", "950", "3.4M", "2B"], [1200, 950, 3.4e6, 2e9]),
         (["$1.5m", "$300k", "$2 million"], [1.5e6, 3e5, 2e6]),
         (["1 year", "2 years", "3 years"], [1, 2, 3]),
+        (["1 inch", "2 inches", "3 inches"], [1, 2, 3]),
+        (["1.5", "#DIV/0!", "4"], [1.5, math.nan, 4]),
         (["80 m2", "64,5 m2"], [80, 64.5]),
         (["2.480", "870", "1.305"], [2480, 870, 1305]),
         (["1.234.567", "1.100"], [1234567, 1100]),
@@ -61,6 +63,7 @@ def test_amounts(cells, expected):
         ["1.2.10", "1.3.11"],
         ["2:1", "0:0", "3:2"],
         ["May", "June"],
+        ["2009/10", "2010/11", "2011/12"],
         ["a;b", "c;d", "e;f"],
     ],
 )
@@ -77,10 +80,29 @@ def test_a_unit_is_stored_and_another_is_refused():
             model.predict({"v": [other]})
 
 
-@pytest.mark.parametrize("other", ["{} lb", "{} g"])
-def test_mixed_units_are_suspect(other):
-    cells = [(other if row % 3 else "{} kg").format(row) for row in range(40)]
+@pytest.mark.parametrize("units", [("kg", "lb"), ("kg", "g"), ("mW", "MW"), ("Mb", "MB")])
+def test_mixed_units_are_suspect(units):
+    cells = [f"{row} {units[row % 3 > 0]}" for row in range(40)]
     assert warned(fit({"v": cells, "x": NOISE, "y": NOISE + 1}, "linear"), "suspect_values") == ["v"]
+
+
+def test_the_separator_does_not_change_what_a_dot_means():
+    for mark in ",;\t":
+        table = table_of(f"v{mark}y\n" + "".join(f"{cell}{mark}1.5\n" for cell in ("300", "900", "1.200", "7.200")))
+        assert infer(table.columns["v"]).numbers().tolist() == [300, 900, 1200, 7200]
+
+
+@pytest.mark.parametrize("cells", [["€1.250", "€24.250", "€3.125"], ["Jan 10", "Jan 11", "Jan 29"]])
+def test_what_can_be_read_in_two_ways_is_named(cells):
+    assert warned(fit({"v": cells, "y": [1, 2, 4]}, "linear"), "type_inferred") == ["v"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("phone", ["555 101 201", "555 301 999"]), ("zip_code", [-999, 10027, 94110, 60601]), ("StoreNo", [3, 7, 9])],
+)
+def test_numbers_that_name_things_are_labels(name, cells):
+    assert typed(cells * 2, name).type == "category"
 
 
 def test_a_percent_without_its_sign_is_still_one():
@@ -113,6 +135,9 @@ def test_a_decimal_mark_is_learned_once_and_a_true_clash_is_refused():
         ("order_date", [20231128, 20240125], ["2023-11-28", "2024-01-25"]),
         ("month", [202201, 202312], ["2022-01-01", "2023-12-01"]),
         ("v", list(range(202201, 202213)), [f"2022-{month:02}-01" for month in range(1, 13)]),
+        ("day", [45292, 2958465, 0], ["2024-01-01", "NaT", "NaT"]),
+        ("v", ["2024M02", "3Q2024", "13. Jänner 2024"], ["2024-02-01", "2024-07-01", "2024-01-13"]),
+        ("v", ["Fri Jan 05 2024 10:00:00 GMT+0100 (Central European Standard Time)"], ["2024-01-05T09:00"]),
         ("ShipDate", [45292, 45300.5], ["2024-01-01", "2024-01-09T12:00"]),
         ("v", ["2024-01-05 10:00 EST", "Fri Jul 5 10:00:00 CEST 2024"], ["2024-01-05T15:00", "2024-07-05T08:00"]),
         ("v", ["2024-07-05 10:00 Europe/Berlin", "2024-07-05T10:00:00+02:00"], ["2024-07-05T08:00"] * 2),
@@ -129,7 +154,7 @@ def test_a_decimal_mark_is_learned_once_and_a_true_clash_is_refused():
 )
 def test_dates(name, cells, expected):
     found = typed(cells, name)
-    assert found.type == "date" and found.days().tolist() == pytest.approx(days(*expected))
+    assert found.type == "date" and found.days().tolist() == pytest.approx(days(*expected), nan_ok=True)
 
 
 @pytest.mark.parametrize(

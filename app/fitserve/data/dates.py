@@ -2,7 +2,9 @@
 
 import datetime
 import math
+import re
 from functools import partial
+from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,7 +16,7 @@ from fitserve.data.column_names import names_birth
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.table import Column
 from fitserve.data.words_for import means_missing
-from fitserve.data.written_dates import USUAL_LAST_YEAR, Readings, readings_of
+from fitserve.data.written_dates import NO_DAYS, USUAL_LAST_YEAR, Readings, readings_of
 from fitserve.errors import InvalidValue
 from fitserve.notices import Notice
 from fitserve.wording import quoted
@@ -69,6 +71,9 @@ def learn_days(column: Column, order: DateOrder | None, levels: Levels | None = 
     readings = dict(zip(texts, map(readings_of, texts), strict=True))
     order = order or _settled_order(column.name, levels, np.array(list(readings.values())).reshape(-1, 3).T, notices)
     days = levels.mapped(lambda text: _day(readings[text], text, column.name, order))
+    if _may_lack_years(texts):
+        detail = f"In {quoted(column.name)}, {quoted(texts[0])} is read as a month and a year. If the number is a day,"
+        notices.append(Notice("type_inferred", f"{detail} write the year too.", column.name))
     this_year = datetime.date.today().year
     if not np.any((days > _first_day(this_year + 1)) & (days < _first_day(USUAL_LAST_YEAR + 1))):
         return LearnedDays(DateNotation(order), days, notices)
@@ -92,7 +97,7 @@ def _day(readings: Readings, text: str, name: str, order: DateOrder | None) -> f
     if order is None and abs(dmy - mdy) > 0:
         raise _unordered(name, text)
     day = readings[_ORDERS.index(order)] if order else mdy if math.isnan(dmy) else dmy
-    if math.isnan(day) and not means_missing(text):
+    if math.isnan(day) and not means_missing(text) and text not in NO_DAYS:
         how = f" in the order {order}" if order else ""
         detail = f"Column {quoted(name)} holds dates, but {quoted(text)} is not one{how}."
         raise InvalidValue(f"{detail} Write it as 2024-12-31.", name)
@@ -116,6 +121,13 @@ def _settled_order(name: str, levels: Levels, days: Array, notices: list[Notice]
         return None if others else _ORDERS[best]
     value = first(np.nan_to_num(days[others[0]] - days[best]) != 0) or 0
     raise _unordered(name, levels.spellings()[value], levels.first_row(value))
+
+
+def _may_lack_years(texts: list[str]) -> bool:
+    """Months of some years have fewer numbers than names, and days of some months have more."""
+    found = list(takewhile(bool, (re.fullmatch(r"([^\W\d]+)\W*([0-2]\d|3[01])", text) for text in texts)))
+    names, numbers = ({each[part] for each in found if each} for part in (1, 2))
+    return len(found) == len(texts) and len(numbers) > len(names)
 
 
 def _span(days: Array) -> float:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fitserve.data.cells import depth, nested_cells
 from fitserve.data.clock import SECONDS_A_DAY, SECONDS_IN, parts_on_a_clock, seconds_of
-from fitserve.data.column_names import names_duration, names_identifier
+from fitserve.data.column_names import names_contact, names_duration, names_identifier
 from fitserve.data.dates import holds_dates
 from fitserve.data.levels import Levels, distinct
 from fitserve.data.notations import GROUPED_BY_DOTS, Reading, learn_reading
@@ -129,6 +129,12 @@ def _is_date(text: str) -> bool:
     return not _CODE_OR_VERSION.fullmatch(text) and not all(map(math.isnan, readings_of(text)))
 
 
+def _is_season(text: str) -> bool:
+    """Such as 2010/11."""
+    found = re.fullmatch(r"(\d{4})[-/](\d\d)", text)
+    return means_missing(text) or (found is not None and (int(found[1]) + 1) % 100 == int(found[2]))
+
+
 def _is_time(text: str) -> bool:
     """Alone, 5m may be metres, and 3d anything."""
     return not math.isnan(seconds_of(text)) and not re.fullmatch(r"(?i)[\d.,]+ ?m|[\d.,]+[dws]", text)
@@ -138,7 +144,7 @@ def _may_group_by_dots(column: Column) -> bool:
     """Tells whether plain floats such as 2.480 could be thousands. The first cell rules out most columns."""
     if column.decimal == "," or (column.decimal is None and column.decimal_is_open):
         return pc.any(pc.match_substring(column.cells, ".")).as_py()
-    if column.decimal is not None or not _MAY_GROUP.fullmatch(column.cells[0].as_py() or "0"):
+    if column.decimal_is_stated or not _MAY_GROUP.fullmatch(column.cells[0].as_py() or "0"):
         return False
     head = column.cells.slice(0, _SAMPLE).drop_null()
     dotted = head.filter(pc.match_substring(head, "."))
@@ -157,9 +163,9 @@ def _infer_from_text(column: Column, is_feature: bool) -> Typed:
         return Typed(replace(plain, numbers=numbers), "number")
     sample = _sample(levels := levels or distinct(column))
     if pc.sum(pc.match_substring_regex(sample, r"^.{0,20}\d.{0,50}$"), min_count=0).as_py() * 10 >= len(sample):
-        if _mostly(_is_date, sample):
+        if _mostly(_is_date, sample) and not all(map(_is_season, sample.to_pylist())):
             return Typed(column, "date", levels)
-        if typed := _as_amounts(column, levels, sample):
+        if not names_contact(column.name) and (typed := _as_amounts(column, levels, sample)):
             return typed
     if is_feature and _are_tags(sample):
         return Typed(column, "tags", levels)

@@ -1,7 +1,7 @@
 """Learns from a column's own values how it writes its numbers."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,7 @@ class Reading:
     notice: Notice | None
 
     def numbers(self, column: Column) -> Array:
+        column = replace(column, decimal=self.notation.decimal or column.decimal)  # Its values outweigh its file.
         return numbers_at(column, self.notation, self.levels, self.found)
 
 
@@ -83,9 +84,10 @@ def _decimal(column: Column, texts: pa.Array, found: Written) -> tuple[Decimal |
         return column.decimal or (None if column.decimal_is_open else "."), None
     # With three fixed decimals 870 would be 870.000, and with the fewest digits 2.480 would be 2.48.
     has_whole = np.any((point == comma) & (point >= 100))
-    if column.decimal is None and has_whole and (column.decimal_is_open or np.any(comma[dotted] % 10 == 0)):
+    is_unmarked = column.decimal is None and column.decimal_is_open
+    if has_whole and (is_unmarked or np.any(comma[dotted] % 10 == 0)):
         return ",", None
-    if column.decimal is not None or not column.decimal_is_open:
+    if column.decimal == "," or not (is_unmarked or any(map(is_currency, set(found.units) - {"$", "£"}))):
         return column.decimal or ".", None
     detail = f"In column {quoted(column.name)}, the dot in {quoted(texts[int(dotted.argmax())].as_py())} is read as a"
     advice = "If it stands for thousands, send the file with decimal=comma in the query string."

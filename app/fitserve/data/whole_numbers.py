@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from fitserve.data.arrays import Array
 from fitserve.data.column_names import names_code, names_date, names_period, names_postcode
 from fitserve.data.levels import spelling
-from fitserve.data.written_dates import FIRST_SERIAL, LAST_SERIAL, readings_of
+from fitserve.data.written_dates import FIRST_SERIAL, LAST_SERIAL, NO_DAYS, readings_of
 
 LONGEST_AMOUNT = 10**15  # A float keeps no more digits.
 _MONTHS, _DAYS = (190_001, 210_012), (19_000_101, 21_001_231)
-_NEVER = 99_991_231, 999_912  # These are placeholders.
+_NEVER = 99_991_231, 999_912, *map(int, NO_DAYS)  # These are placeholders.
+_NO_CODES = -1, -9, -99, -999, -9999, -99_999
 _MIN_UNNAMED_DATES = 10  # Fewer could all be valid by chance.
 _MAX_DATES = 80_000
 _MIN_ROWS_A_CODE = 2
@@ -23,9 +24,10 @@ _SAMPLE = 50
 
 def looks_like_codes(texts: pa.Array | pa.ChunkedArray) -> bool:
     """Some text has leading zeros, or more digits than a float keeps."""
-    suspects = texts.filter(pc.or_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 15)))
-    suspects = suspects.filter(pc.ascii_is_decimal(suspects))
-    return bool(pc.any(pc.match_substring_regex(suspects, r"^0\d+$|^\d{16,}$")).as_py())
+    suspects = texts.filter(pc.ascii_is_decimal(texts))  # Each step is far cheaper than the next.
+    if len(suspects):
+        suspects = suspects.filter(pc.or_(pc.starts_with(suspects, "0"), pc.greater(pc.binary_length(suspects), 15)))
+    return len(suspects) > 0 and bool(pc.any(pc.match_substring_regex(suspects, r"^0\d+$|^\d{16,}$")).as_py())
 
 
 def other_meaning(name: str, numbers: pa.ChunkedArray) -> Literal["date", "category"] | None:
@@ -34,13 +36,13 @@ def other_meaning(name: str, numbers: pa.ChunkedArray) -> Literal["date", "categ
         if not len(known := numbers.slice(0, _SAMPLE).drop_null() or numbers.drop_null()):
             return None
         some = known[0].as_py()
-    if some >= FIRST_SERIAL and _are_dates(name, some, numbers):
+    if (some >= FIRST_SERIAL or (some == 0 and names_date(name))) and _are_dates(name, some, numbers):
         return "date"
     if some >= LONGEST_AMOUNT / 100 and pa.types.is_integer(numbers.type) and pc.max(numbers).as_py() >= LONGEST_AMOUNT:
         return "category"
-    if some < 0 or some % 1 or not (names_code(name) or names_postcode(name)):
+    if (some < 0 and some not in _NO_CODES) or some % 1 or not (names_code(name) or names_postcode(name)):
         return None
-    values = _distinct(numbers)
+    values = np.setdiff1d(_distinct(numbers), _NO_CODES)
     repeat = len(values) * _MIN_ROWS_A_CODE <= len(numbers) or names_postcode(name)
     return "category" if len(values) > 2 and repeat and values.min() >= 0 and not (values % 1).any() else None
 
@@ -61,7 +63,7 @@ def _are_dates(name: str, some: float, numbers: pa.ChunkedArray) -> bool:
 
 
 def _is_date(number: float) -> bool:
-    return number != number or not math.isnan(readings_of(spelling(number))[0])
+    return number != number or number in _NEVER or not math.isnan(readings_of(spelling(number))[0])
 
 
 def _distinct(numbers: pa.ChunkedArray) -> Array:

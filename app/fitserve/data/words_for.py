@@ -1,4 +1,6 @@
-"""The words that stand for a missing value, and for yes and no."""
+"""The words that stand for a missing value, for yes and no, and for a total."""
+
+import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,10 +12,20 @@ BLANKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N", "<NA>
 _MISSING = (
     *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "nil", "missing", "\\n", "?", "."),
     *("-", "--", "–", "—", "0000-00-00", "0000-00-00 00:00:00"),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 _YES = "true t yes y 1 ja oui sí si sim wahr vrai verdadero"
 _NO = "false f no n 0 nein nej nee non não falsch faux falso"
 ANSWERS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_SUMMARY = re.compile(
+    r"(?i)\b((sub)?tota+l(s|e|t)?|sum(me|a)?|som(me|a)|gesamt\w*|average|avg|mean|median|mittel(wert)?|durchschnitt"
+    r"|moyenne|promedio|min(imum)?|max(imum)?|count|std(ev)?|итого|всего)\b|合計|合计"
+)
+_LONGEST_SUMMARY = 40
+
+
+def names_summary(label: str) -> bool:
+    return len(label) <= _LONGEST_SUMMARY and bool(_SUMMARY.search(label))
 
 
 def is_missing_word(texts: pa.Array) -> Array:

@@ -12,28 +12,33 @@ Readings = tuple[float, float, float]  # A text's day if it is day first, month 
 
 USUAL_LAST_YEAR = 2068  # Of those that two digits stand for. As in POSIX, 68 is 2068 and 69 is 1969.
 FIRST_SERIAL, LAST_SERIAL = 10_000, 73_050  # Excel's numbers for days in 1927 and 2099.
+NO_DAYS = "0", "00000000", "2958465"  # The last is Excel's number for 9999-12-31.
 _FIELDS = (2, 1, 0), (2, 0, 1), (0, 1, 2)  # Where each order has its year, month and day.
 _EPOCH, _EPOCH_SERIAL = datetime.date(1970, 1, 1).toordinal(), 25_569
 _NO_DATE = math.nan, math.nan, math.nan
-_LONGEST = 80
+_LONGEST = 100
 # Where two languages spell different months alike, the earlier wins.
-_LANGUAGES = "en de fr es it pt nl sv da nb fi pl cs sk sl hu ro bg ru uk el tr ca"
+_LANGUAGES = "en de de_AT fr es it pt nl sv da nb fi pl cs sk sl hu ro bg ru uk el tr ca"
 _HOURS_AHEAD = {
     **dict.fromkeys(("z", "ut", "utc", "gmt", "wet"), 0),
     **{"bst": 1, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "sast": 2, "eest": 3, "msk": 3},
     **{"ist": 5.5, "sgt": 8, "hkt": 8, "awst": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
     **{"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8, "hst": -10},
+    **{"adt": -3, "brt": -3, "art": -3, "akdt": -8, "akst": -9, "acst": 9.5, "acdt": 10.5, "eat": 3, "wat": 1},
 }
 _TIME = re.compile(
     r"(?:(?<=\d)[t:_]|,? (?:at |um |à )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?(?: ?([ap])\.?m\.?| uhr)?"
-    r" ?([a-z]{1,4}(?![a-z/]))? ?(?:([-+])(\d\d?):?(\d\d)?)?(?: ?[(\[]?([a-z_/+-]{3,})[)\]]?)?"
+    r" ?([a-z]{1,4}(?![a-z/]))? ?(?:([-+])(\d\d?):?(\d\d)?)?(?: ?[(\[]?([a-z_/+-]{3,})(?:[a-z ]*\)|\])?)?"
 )
-_QUARTER, _QUARTER_FIRST = re.compile(r"(\d{4})[-/ ]?q([1-4])"), re.compile(r"q([1-4])[-/ ']{0,2}(\d{4}|\d\d)")
+_QUARTER, _QUARTER_FIRST = (
+    re.compile(r"(\d{4})[-/ ]?q([1-4])"),
+    re.compile(r"(?=q|.q)q?([1-4])q?[-/ ']{0,2}(\d{4}|\d\d)"),
+)
 _WEEK = re.compile(r"(\d{4})[- ]?w(\d\d?)(?:-?([1-7]))?")
 _DIGITS = re.compile(r"(\d{4})(\d\d)(\d\d)?(?:t?(\d\d)(\d\d)(\d\d)z?)?")
 _SERIAL = re.compile(r"\d{5}(?:\.\d+)?")
 _ONLY_TOKENS, _TOKEN = re.compile(r"[^\W_][\w\-/., ']*"), re.compile(r"[0-9]+|[^\W\d_]+")
-_FILLERS = {"st", "nd", "rd", "th", "of", "de", "del", "er", "º", "г", "r", "年", "月", "日", "년", "월", "일"}
+_FILLERS = {"st", "nd", "rd", "th", "of", "de", "del", "er", "m", "º", "г", "r", "年", "月", "日", "년", "월", "일"}
 
 
 def readings_of(text: str, last_year: int = USUAL_LAST_YEAR) -> Readings:

@@ -24,6 +24,7 @@ _CURRENCY = regex.compile(
 )
 _SAME_CURRENCY = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹"}
 _UNIT = regex.compile(r"(?!(?i:st|nd|rd|th)$)[\pL°%‰℃℉](?:[\pL°/.·²³%]| (?=\pL+$)){0,11}(?:(?<=m|ft|in)[23])?")
+_CASE_COUNTS = regex.compile(r"m[WVJP]|[MGT]b(?!\pL)")  # A mW is no MW, and a Mb no MB.
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "bn": 1e9}  # These stand right after the digits.
 _MONEY_SCALES = _SCALES | {"m": 1e6, "B": 1e9}
 _SCALE_WORDS = {"thousand": 1e3, "million": 1e6, "Mio": 1e6, "billion": 1e9, "Mrd": 1e9}
@@ -88,7 +89,8 @@ def _meaning(around: str) -> tuple[float, str]:
     )
     if not is_known or (signs := outer + inner + closing + last) not in _SIGNS:
         return np.nan, ""
-    unit = (before or after).casefold().rstrip(".")
+    unit = (before or after).rstrip(".")
+    unit = unit if _CASE_COUNTS.match(unit) else unit.casefold().replace("inches", "inch")
     return _SIGNS[signs] * scale, _SAME_CURRENCY.get(unit) or (unit.removesuffix("s") if len(unit) > 2 else unit)
 
 

@@ -80,15 +80,16 @@ def _footer_rows(table: Table, places: Array) -> int:
 
 
 def _has_words_alone(row: tuple[Any, ...]) -> bool:
-    return None in row and all(cell is None or (isinstance(cell, str) and not _is_amount(cell)) for cell in row)
+    return None in row and all(cell is None or (isinstance(cell, str) and not is_amount(cell)) for cell in row)
 
 
-def _is_amount(cell: Any) -> bool:
+def is_amount(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(is_number(cell) and not re.search(r"[^\W\d]{4}", cell))
 
 
 def _is_lone(row: tuple[Any, ...]) -> bool:
-    return all(cell is None for cell in row[1:])
+    """A note such as "Source:" may go on in the next cell."""
+    return all(cell is None for cell in row[2 if str(row[0]).endswith(":") else 1 :])
 
 
 def _is_unlike(note: str, above: list[tuple[Any, ...]]) -> bool:
@@ -96,4 +97,5 @@ def _is_unlike(note: str, above: list[tuple[Any, ...]]) -> bool:
     labels = [str(row[0]) for row in above if row[0] is not None]
     if not labels or any(map(_is_lone, above)) or median(len(label.split()) for label in labels) > _MAX_LABEL_WORDS:
         return False
-    return shape_of(note) not in map(shape_of, labels) and (len(note.split()) > 1 or all(map(_is_amount, labels)))
+    is_label = len(note.split()) <= (_MAX_LABEL_WORDS if note.replace(" ", "").isalpha() else 1) and note[-1] != ":"
+    return shape_of(note) not in map(shape_of, labels) and (not is_label or all(map(is_amount, labels)))

@@ -7,9 +7,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fitserve.data.conventions import decimal_mark
-from fitserve.data.readers.data_rows import MAX_FOOTER_LINES, data_rows
+from fitserve.data.readers.data_rows import MAX_FOOTER_LINES, data_rows, is_amount
 from fitserve.data.readers.dialect import ONE_COLUMN, Dialect, find_dialect, records
-from fitserve.data.readers.header import is_number
 from fitserve.data.readers.limits import CELL_BYTES, Limits
 from fitserve.data.readers.names import unique_names
 from fitserve.data.readers.text import Bytes, count_of, line_end, not_in_charset
@@ -109,7 +108,7 @@ def _are_footer(uneven: list[str], tail: str, separator: str) -> bool:
         return False
     start = next(place for place in places if lines[place] in uneven)
     cells = next(records(lines[start], separator)).cells
-    if is_number(cells[0]) and not lines[start].startswith("("):
+    if is_amount(cells[0]) and not lines[start].startswith("("):
         return False
     even = (next(records(lines[place], separator)) for place in places if place > start and lines[place] not in uneven)
     if any(record.filled > 1 for record in even):  # The table goes on.

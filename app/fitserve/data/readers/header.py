@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
 from fitserve.data.words_for import means_missing
 from fitserve.errors import UnreadableData
@@ -16,6 +18,9 @@ _RULE, _IN_BRACKETS = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*"), re.compile(r"[(\
 _LATEST_HEADER = 40
 _MIN_SHARE_OF_NUMBERS = 0.8
 _LONGEST_UNIT = 24
+_YEAR = re.compile(r"(19|20)\d\d")
+_RATE = re.compile(r"(1|10\^\d+)/[^\W\d]+")  # A unit that starts as a number does.
+_SURE_UNIT = re.compile(r"[^\W\d]{1,3}|.*[/()\[\]%°$€£²³].*")
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,14 @@ class Record:
     last_line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
+
+    @property
+    def groups(self) -> int:
+        """A heading that is written over each of its columns counts once."""
+        return sum(bool(cell) for cell, _ in groupby(map(str.strip, self.cells)))
 
 
 @dataclass(frozen=True)
@@ -59,19 +69,41 @@ def head_of(sample: list[Record]) -> Head:
 
 
 def find_header(sample: list[Record]) -> Record:
-    """It is the first record that is no title, unless a fuller row of words stands between that and the numbers."""
+    """It is the first record that is no title, unless a row of words stands between that and the numbers.
+
+    Such a row must be fuller than those above it, or follow a preamble and an empty line.
+    """
     written, width = [record for record in sample if record.filled], commonest_width(sample)
     header = _first_without_title(sample, written, width)
     rest = written[written.index(header) + 1 :]
-    if len(header.cells) == width and all(map(str.strip, header.cells[1:])):  # An index has no name.
+    is_whole = len(header.cells) == width and header.groups == width - (not header.cells[0].strip())  # Or an index.
+    if is_whole and len(written) == len(sample):
         return header
     for place, record in enumerate(rest[:_LATEST_HEADER]):
-        before, numbers = [header, *rest[:place]], _number_columns(rest[place + 1 :], width)
-        has_words = all(_is_word(cell) for cell in _cells_at(record, numbers)) if len(record.cells) == width else False
-        is_fuller = all(each.filled < record.filled and (numbers or len(each.cells) < width - 1) for each in before)
-        if has_words and is_fuller:
+        before, below = [header, *rest[:place]], rest[place + 1 :]
+        is_apart = place > 0 and record.groups == width and record.line > before[-1].last_line + 1
+        is_fuller = not is_whole and all(each.groups < record.groups for each in before)
+        if len(record.cells) != width or not (is_apart or is_fuller) or _recurs(record, below):
+            continue
+        if numbers := _number_columns(below, width):
+            if all(map(_is_word, _cells_at(record, numbers))) and not _starts_table(before, numbers, width):
+                return record
+        elif is_fuller and all(len(each.cells) < width - 1 for each in before):
             return record
     return header
+
+
+def _starts_table(records: list[Record], numbers: list[int], width: int) -> bool:
+    """Tells whether rows of data stand under the first record already."""
+    rows = [_cells_at(each, numbers) for each in records[1:] if len(each.cells) == width]
+    return len(records[0].cells) == width and bool(rows) and all(is_number(cell) for row in rows for cell in row)
+
+
+def _recurs(record: Record, rows: list[Record]) -> bool:
+    """A row of data shares labels with later rows. A header does not, unless it comes again as a whole."""
+    labels = [(index, cell) for index, cell in enumerate(record.cells) if _is_word(cell)]
+    others = [row.cells for row in rows if row.cells != record.cells]
+    return any(cells[index : index + 1] == [cell] for index, cell in labels for cells in others)
 
 
 def commonest_width(sample: list[Record]) -> int:
@@ -89,9 +121,21 @@ def _first_without_title(sample: list[Record], written: list[Record], width: int
         comment = record.cells[0].startswith("#") and len(record.cells) != width
         if width == 1 or not (lone or apart or comment):
             # Numbers are data, so what stood above them was the header after all.
-            is_data = any(_BARE_NUMBER.fullmatch(cell.strip()) for cell in record.cells[:2])
+            is_data = any(_BARE_NUMBER.fullmatch(cell.strip()) for cell in record.cells[:2]) and not _has_years(record)
+            is_data |= len(written[0].cells) == 1 and _holds_tags(written[1:], record)
             return written[0] if is_data and record.filled * 2 > width else record
     return written[0]
+
+
+def _has_years(record: Record) -> bool:
+    years = [cell for cell in map(str.strip, record.cells) if _BARE_NUMBER.fullmatch(cell)]
+    return len(set(years)) == len(years) > 1 and all(map(_YEAR.fullmatch, years))
+
+
+def _holds_tags(rows: list[Record], first: Record) -> bool:
+    """Under one name, a;b is a cell of tags and no header if it is the only row, or its parts come again."""
+    later = {cell for row in rows if row is not first for cell in row.cells}
+    return bool(rows) and first is rows[0] and (not later or bool(later & set(first.cells) - {""}))
 
 
 def _number_columns(rows: list[Record], width: int) -> list[int]:
@@ -106,15 +150,18 @@ def _number_columns(rows: list[Record], width: int) -> list[int]:
 
 def _gives_units(record: Record, rows: list[Record]) -> bool:
     """Such a row has words where the others have numbers, and none of their labels."""
-    if any(map(is_number, record.cells)) or not (numbers := _number_columns(rows, len(record.cells))):
+    if any(is_number(cell) and not _RATE.fullmatch(cell) for cell in record.cells):
         return False
-    units = [cell.strip() for cell in _cells_at(record, numbers) if _is_word(cell)]
-    if len(units) * 2 < len(numbers) or max(map(len, units)) > _LONGEST_UNIT:
+    numbers = _number_columns(rows, len(record.cells))
+    units = [cell.strip() for cell in _cells_at(record, numbers) if not means_missing(cell)]
+    if not units or max(map(len, units)) > _LONGEST_UNIT or _recurs(record, rows):
         return False
-    labels = [(index, cell) for index, cell in enumerate(record.cells) if index not in numbers and _is_word(cell)]
-    if any(row.cells[index : index + 1] == [cell] for index, cell in labels for row in rows):
-        return False
-    return len(units) > 1 or bool(_IN_BRACKETS.fullmatch(units[0])) or (len(record.cells) > len(numbers) and not labels)
+    if any(_is_word(cell) for index, cell in enumerate(record.cells) if index not in numbers):
+        # It may be a row of data whose numbers are unknown.
+        is_plain = len(set(units)) > 1 and any(map(_SURE_UNIT.fullmatch, units))
+        return is_plain or all(map(_IN_BRACKETS.fullmatch, units))
+    is_full = len(units) * 2 >= len(numbers) and (len(units) > 1 or len(record.cells) > len(numbers))
+    return is_full or all(map(_IN_BRACKETS.fullmatch if len(record.cells) == 1 else _SURE_UNIT.fullmatch, units))
 
 
 def _with_headings(names: list[str], headings: list[str]) -> list[str]:

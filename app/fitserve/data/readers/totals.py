@@ -1,7 +1,7 @@
 """Finds rows of totals, subtotals and averages by their arithmetic.
 
 A row of data can add up by chance, so a match is weighed in bits: how unlikely it would be for an ordinary row.
-A row whose labels set it apart needs fewer.
+A row whose labels set it apart needs fewer. A label such as "Total" is such a sign too, but never decides alone.
 """
 
 import math
@@ -18,7 +18,7 @@ from fitserve.data.levels import distinct
 from fitserve.data.numbers import plain_numbers
 from fitserve.data.readers.header import is_number
 from fitserve.data.table import Column, Table
-from fitserve.data.words_for import BLANKS, means_missing
+from fitserve.data.words_for import BLANKS, means_missing, names_summary
 from fitserve.data.written_numbers import written
 
 _MAX_NUMBERS, _MAX_LABELS = 8, 6  # Columns that are looked at.
@@ -49,9 +49,12 @@ def summary_rows(table: Table) -> list[int]:
         if not start
         else np.array([_of_few(each, 0, each.cells.slice(0, _WINDOW).to_pylist()) for each in columns])
     )
+    texts = [tail[each.name] for each in labels]
     may_end = any(_stands_out(last[:, : last.shape[1] - back]) for back in range(_LAST_ROWS))
-    if not may_end and (table.rows <= _SHORT_TABLE or _is_central(last)):
-        may_end = _is_marked([tail[each.name] for each in labels], last)
+    may_end = may_end or any(_is_named(each[-1]) and each[-1] not in each[:-1] for each in texts)
+    if not may_end:
+        signs = table.rows <= _SHORT_TABLE, _is_central(last), _is_marked(texts) or _lacks_number(last)
+        may_end = sum(signs) >= 2 and (signs[2] or _has_own_word(texts))
     may_start = _stands_out(first[:, ::-1])
     if not (may_end or may_start):
         return []
@@ -82,6 +85,13 @@ class _Sheet:
         # Each cell may have been rounded to its column's last decimal, though a whole number is most likely exact.
         steps = np.array([np.median(_steps(each[: 10 * _WINDOW])) for each in values])
         self._rounding = np.where(steps < 1, steps / 2, 0)
+        self._named = np.zeros(self._rows, bool)
+        for levels in map(distinct, labels):  # A word that repeats, as "average" among grades, is data.
+            once = np.flatnonzero(np.bincount(levels.codes[levels.codes >= 0], minlength=len(levels.values)) == 1)
+            named = [
+                each for each, text in zip(once, levels.values.take(once).to_pylist(), strict=True) if _is_named(text)
+            ]
+            self._named |= np.isin(levels.codes, named)
 
     def summaries(self) -> list[int]:
         found, start, whole = list[int](), 0, None
@@ -103,7 +113,7 @@ class _Sheet:
 
     def _next_summary(self, start: int) -> int | None:
         """Looks through ever longer runs, so that many short groups and one long one both take linear time."""
-        low, size = start + _MIN_BLOCK, _WINDOW
+        low, size = start + 1, _WINDOW
         while low < self._rows:
             high = min(low + size, self._rows)
             sums = self._sums[:, low:high] - self._sums[:, start, None]
@@ -112,7 +122,7 @@ class _Sheet:
             is_near = (np.abs(values - sums) <= slack) & (sums != 0)
             is_late = np.arange(low, high) >= self._rows - _LAST_ROWS
             may_sum = is_near.sum(0) * 2 >= self._is_known[:, low:high].sum(0).clip(min=1)
-            for row in (low + np.flatnonzero(may_sum | is_late)).tolist():
+            for row in (low + np.flatnonzero(may_sum | is_late | self._named[low:high])).tolist():
                 if self._sums_up(row, self._block(start, row), may_average=row >= self._rows - _LAST_ROWS):
                     return row
             low, size = high, 2 * size
@@ -123,7 +133,8 @@ class _Sheet:
         return _Block(sums, counts, np.arange(max(start, end - _WINDOW), end))
 
     def _follows(self, row: int, *blocks: _Block) -> bool:
-        return any(self._sums_up(row, block, after_another=True) for block in blocks)
+        """The least and the greatest may close the table too."""
+        return bool(self._named[row:].all()) or any(self._sums_up(row, block, after_another=True) for block in blocks)
 
     def _sums_up(self, row: int, block: _Block, may_average: bool = True, after_another: bool = False) -> bool:
         own, rows = self._values[:, row], self._values[:, block.some]
@@ -133,6 +144,12 @@ class _Sheet:
         slack = np.where(
             self._rounding > 0, own_rounding.clip(max=self._rounding) + self._rounding * np.sqrt(counts), 0.5
         )
+        if self._named[row]:  # Even whole numbers may have been rounded.
+            is_near = np.abs(own - block.sums) <= np.maximum(slack, np.minimum(np.sqrt(counts), 1e-3 * np.abs(own)))
+            is_near |= np.abs(own - means) <= own_rounding + self._rounding
+            return bool((known & is_near).sum() * 2 >= max(known.sum(), 1))
+        if counts.max() < _MIN_BLOCK:
+            return False
         is_sum = known & (np.abs(own - block.sums) <= slack) & (np.abs(own - means) > slack)
         is_mean = known & ~is_sum & (np.abs(own - means) <= own_rounding + self._rounding + 1e-9 * np.abs(means))
         if (is_sum | is_mean).sum() * 2 < max(known.sum(), 1):
@@ -141,7 +158,8 @@ class _Sheet:
             [*each.cells.slice(block.some[0], len(block.some)).to_pylist(), each.cells[row].as_py()]
             for each in self._labels
         ]
-        is_marked = _is_marked(cells, np.c_[rows, own])
+        has_other_label = _is_marked(cells)
+        is_marked = has_other_label or _lacks_number(np.c_[rows, own])
         if cells and not is_marked and all(each[-1] in each[:-1] for each in cells):
             return False
         bits = np.where(
@@ -150,12 +168,14 @@ class _Sheet:
         misses = (known & ~is_sum & ~is_mean).sum() + (is_sum.any() and is_mean.any())
         evidence = bits[is_sum | is_mean].sum() - _BITS_A_MISS * misses
         if not is_sum.any():
-            is_set_apart = after_another or (is_marked and is_mean.sum() == known.sum())
-            return (
-                may_average
-                and is_set_apart
-                and evidence >= (_BITS_IF_MARKED if after_another else _BITS_FOR_AN_AVERAGE)
-            )
+            if after_another:
+                return bool(may_average and evidence >= _BITS_IF_MARKED)
+            needed = _BITS_FOR_AN_AVERAGE if has_other_label else _BITS_IF_UNMARKED if _has_own_word(cells) else np.inf
+            return bool(may_average and is_mean.sum() == known.sum() and evidence >= needed)
+        # That one of three numbers is the sum of the others is common, as in 10, 20 and 30.
+        is_slight = is_sum.sum() == 1 and counts[is_sum].max() == _MIN_BLOCK
+        if is_slight and not after_another and not any(each[-1] is None and None not in each[:-1] for each in cells):
+            return False
         evidence += _OUTLIER_BITS * np.any(is_sum & (np.abs(own - means) > _OUTLIER_SPREADS * spreads))
         if is_marked or after_another:
             return bool(evidence >= _BITS_IF_MARKED + (0 if row >= self._rows - _LAST_ROWS else _BITS_FOR_AN_AVERAGE))
@@ -204,10 +224,20 @@ def _is_central(values: Array) -> bool:
     return not np.any(np.abs(values[:, -1] - before.mean(1)) > 0.6 * before.std(1))
 
 
-def _is_marked(labels: list[list[Any]], numbers: Array) -> bool:
-    """Tells whether the last of some rows lacks what all the others have, or has a label of another kind."""
-    if np.any(np.isnan(numbers[:, -1]) & np.isfinite(numbers[:, :-1]).all(1)):
-        return True
+def _is_named(label: Any) -> bool:
+    return isinstance(label, str) and names_summary(label)
+
+
+def _has_own_word(labels: list[list[Any]]) -> bool:
+    return any(isinstance(own, str) and own.isalpha() and own not in others for *others, own in labels)
+
+
+def _lacks_number(numbers: Array) -> bool:
+    return bool(np.any(np.isnan(numbers[:, -1]) & np.isfinite(numbers[:, :-1]).all(1)))
+
+
+def _is_marked(labels: list[list[Any]]) -> bool:
+    """Tells whether the last of some rows lacks a label that all the others have, or has one of another kind."""
     for *others, own in labels:
         if own is None and None not in others:
             return True

@@ -28,15 +28,14 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
 
 def read_workbook(content: bytes, sheet: str | None, limits: Limits) -> Table:
-    """The named sheet, or the first visible one that holds anything."""
+    """The named sheet, or the first visible one that holds a table. A single column may be notes, and comes last."""
     try:
         _require_small(content, limits)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise InvalidRequest(f"The workbook has no sheet {quoted(sheet)}. {suggestion(sheet, book.sheet_names)}")
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        grids = ((name, _grid(book.get_sheet_by_name(name))) for name in ([sheet] if sheet else visible))
-        name, grid = next(((name, grid) for name, grid in grids if len(grid) > 1), ("", []))
+        name, grid = _first_table(book, [sheet] if sheet else visible)
     except _FAULTS as error:
         raise UnreadableData(f"The body is not a whole xlsx file: {error}") from None
     used = [index for index, cells in enumerate(zip(*grid, strict=True)) if any(cell != "" for cell in cells)]
@@ -63,6 +62,16 @@ def read_workbook(content: bytes, sheet: str | None, limits: Limits) -> Table:
         name: each for name, each in table.columns.items() if name in named or each.cells.null_count < table.rows
     }
     return replace(table, columns=columns)
+
+
+def _first_table(book: CalamineWorkbook, names: list[str]) -> tuple[str, list[list[Any]]]:
+    narrow = []
+    for name in names:
+        if len(grid := _grid(book.get_sheet_by_name(name, load_merged_cells=True))) > 1:
+            if any(sum(cell != "" for cell in row) > 1 for row in grid):
+                return name, grid
+            narrow.append((name, grid))
+    return max(narrow, key=lambda each: len(each[1]), default=("", []))
 
 
 def _grid(sheet: CalamineSheet) -> list[list[Any]]:
