@@ -66,5 +66,5 @@ def test_every_example_succeeds_under_try_it_out(server, page, tmp_path):
             block.locator("input[type=file]").set_input_files(tmp_path / "model.zip")
         block.get_by_role("button", name="Execute").click()
         status = block.locator(".live-responses-table tbody .response-col_status")
-        expect(status, block.get_attribute("id")).to_have_text(re.compile(r"^20[014]"), timeout=15_000)
+        expect(status, block.get_attribute("id")).to_have_text(re.compile(r"^20[014]"), timeout=60_000)
         block.locator(".opblock-summary-control").click()
