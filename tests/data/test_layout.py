@@ -119,6 +119,8 @@ def test_each_skipped_line_is_named_and_later_errors_keep_their_lines():
         [["name", "age", "score"], ["Ann", "unknown", "absent"], ["Bob", 30, 5], ["Cy", 40, 7]],
         [["site", "lead", "zinc"], ["A", "ND", "ND"], ["B", 30, 5], ["C", 40, 7]],
         [["name", None, "city"], ["Ann", "x", "Rome"], ["Bob", 3, "Oslo"], ["Cy", 4, "Rome"]],
+        [["grade", "rooms"], ["good", 4], ["poor", 2], ["average", 3]],
+        [["name", "age"], ["Ann", 20], ["Bob", 50], ["Max", 35]],
         [["grade", "x"], ["average", 2], ["good", 1], ["poor", 3], ["average", 2]],
         [HEADER, ["east", "NA", "NA"], *ROWS],
         [["note", "stars"], *[["we liked the room a lot", 5]] * 4, ["Source: a friend told us", None]],

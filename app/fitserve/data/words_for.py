@@ -18,14 +18,20 @@ _YES = "true t yes y 1 ja oui sí si sim wahr vrai verdadero"
 _NO = "false f no n 0 nein nej nee non não falsch faux falso"
 ANSWERS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 _SUMMARY = re.compile(
-    r"(?i)\b((sub)?tota+l(s|e|t)?|sum(me|a)?|som(me|a)|gesamt\w*|average|avg|mean|median|mittel(wert)?|durchschnitt"
-    r"|moyenne|promedio|min(imum)?|max(imum)?|count|std(ev)?|итого|всего)\b|合計|合计"
+    r"(?i)\b((sub)?tota+l(s|e|t)?|sum(me|a)?|som(me|a)|gesamt\w*|average|avg|mean|mittel(wert)?|durchschnitt"
+    r"|moyenne|promedio|итого|всего)\b|合計|合计"
 )
+_STATISTIC = re.compile(r"(?i)\W*(min(imum)?|max(imum)?|median|count|std(ev)?)\W*")
 _LONGEST_SUMMARY = 40
 
 
-def names_summary(label: str) -> bool:
-    return len(label) <= _LONGEST_SUMMARY and bool(_SUMMARY.search(label))
+def names_summary(label: object) -> bool:
+    """Tells whether it may name a total or an average."""
+    return isinstance(label, str) and len(label) <= _LONGEST_SUMMARY and bool(_SUMMARY.search(label))
+
+
+def names_statistic(label: object) -> bool:
+    return isinstance(label, str) and bool(_STATISTIC.fullmatch(label))
 
 
 def is_missing_word(texts: pa.Array) -> Array:

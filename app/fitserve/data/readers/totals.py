@@ -18,7 +18,7 @@ from fitserve.data.levels import distinct
 from fitserve.data.numbers import plain_numbers
 from fitserve.data.readers.header import is_number
 from fitserve.data.table import Column, Table
-from fitserve.data.words_for import BLANKS, means_missing, names_summary
+from fitserve.data.words_for import BLANKS, means_missing, names_statistic, names_summary
 from fitserve.data.written_numbers import written
 
 _MAX_NUMBERS, _MAX_LABELS = 8, 6  # Columns that are looked at.
@@ -51,7 +51,7 @@ def summary_rows(table: Table) -> list[int]:
     )
     texts = [tail[each.name] for each in labels]
     may_end = any(_stands_out(last[:, : last.shape[1] - back]) for back in range(_LAST_ROWS))
-    may_end = may_end or any(_is_named(each[-1]) and each[-1] not in each[:-1] for each in texts)
+    may_end = may_end or any(map(_closes_in_summary, texts))
     if not may_end:
         signs = table.rows <= _SHORT_TABLE, _is_central(last), _is_marked(texts) or _lacks_number(last)
         may_end = sum(signs) >= 2 and (signs[2] or _has_own_word(texts))
@@ -85,13 +85,7 @@ class _Sheet:
         # Each cell may have been rounded to its column's last decimal, though a whole number is most likely exact.
         steps = np.array([np.median(_steps(each[: 10 * _WINDOW])) for each in values])
         self._rounding = np.where(steps < 1, steps / 2, 0)
-        self._named = np.zeros(self._rows, bool)
-        for levels in map(distinct, labels):  # A word that repeats, as "average" among grades, is data.
-            once = np.flatnonzero(np.bincount(levels.codes[levels.codes >= 0], minlength=len(levels.values)) == 1)
-            named = [
-                each for each, text in zip(once, levels.values.take(once).to_pylist(), strict=True) if _is_named(text)
-            ]
-            self._named |= np.isin(levels.codes, named)
+        self._named = _named_rows(labels, self._rows)
 
     def summaries(self) -> list[int]:
         found, start, whole = list[int](), 0, None
@@ -133,8 +127,10 @@ class _Sheet:
         return _Block(sums, counts, np.arange(max(start, end - _WINDOW), end))
 
     def _follows(self, row: int, *blocks: _Block) -> bool:
-        """The least and the greatest may close the table too."""
-        return bool(self._named[row:].all()) or any(self._sums_up(row, block, after_another=True) for block in blocks)
+        """Other statistics, such as the least and the greatest, may close the table after a summary."""
+        if row >= self._rows - _WINDOW and any(names_statistic(each.cells[row].as_py()) for each in self._labels):
+            return True
+        return any(self._sums_up(row, block, after_another=True) for block in blocks)
 
     def _sums_up(self, row: int, block: _Block, may_average: bool = True, after_another: bool = False) -> bool:
         own, rows = self._values[:, row], self._values[:, block.some]
@@ -146,7 +142,8 @@ class _Sheet:
         )
         if self._named[row]:  # Even whole numbers may have been rounded.
             is_near = np.abs(own - block.sums) <= np.maximum(slack, np.minimum(np.sqrt(counts), 1e-3 * np.abs(own)))
-            is_near |= np.abs(own - means) <= own_rounding + self._rounding
+            if _bits(spreads / (own_rounding + self._rounding))[known].sum() >= _BITS_IF_MARKED:
+                is_near |= np.abs(own - means) <= own_rounding + self._rounding
             return bool((known & is_near).sum() * 2 >= max(known.sum(), 1))
         if counts.max() < _MIN_BLOCK:
             return False
@@ -224,8 +221,19 @@ def _is_central(values: Array) -> bool:
     return not np.any(np.abs(values[:, -1] - before.mean(1)) > 0.6 * before.std(1))
 
 
-def _is_named(label: Any) -> bool:
-    return isinstance(label, str) and names_summary(label)
+def _named_rows(labels: list[Column], rows: int) -> Array:
+    """A word that repeats, as "average" does among grades, is data."""
+    named = np.zeros(rows, bool)
+    for levels in map(distinct, labels):
+        once = np.flatnonzero(np.bincount(levels.codes[levels.codes >= 0], minlength=len(levels.values)) == 1)
+        is_named = np.array(list(map(names_summary, levels.values.take(once).to_pylist())), bool)
+        named |= np.isin(levels.codes, once[is_named])
+    return named
+
+
+def _closes_in_summary(labels: list[Any]) -> bool:
+    last = next((label for label in reversed(labels) if not names_statistic(label)), None)
+    return names_summary(last) and labels.count(last) == 1
 
 
 def _has_own_word(labels: list[list[Any]]) -> bool:
