@@ -123,7 +123,7 @@ def test_parquet_strings_that_share_their_starts_are_measured_as_they_are_read(c
 def test_large_requests_wait_their_turn_hold_up_no_small_one_and_stop_when_their_clients_go(capped):
     body = as_parquet(pa.table({"x": np.ones(400_000)}))  # Each would take about a minute.
     with ThreadPoolExecutor(12) as pool:
-        calls = [pool.submit(post, capped, "capped-classes", body, PARQUET, "*/*", timeout=3) for _ in range(12)]
+        calls = [pool.submit(post, capped, "capped-classes", body, PARQUET, "*/*", timeout=8) for _ in range(12)]
         eventually(lambda: claimed(capped) > BUDGET / 2)
         assert capped.predict("capped-line", rows=[{"x": 1}] * 6000)["predictions"][0] == pytest.approx(3)
         assert post(capped, "capped-line", as_parquet(pa.table({"x": [1]})), PARQUET).is_success

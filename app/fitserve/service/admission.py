@@ -5,7 +5,7 @@ behind large work.
 """
 
 import asyncio
-import math
+import heapq
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 _SMALL_BYTES, _SMALL_SECONDS = 2**20, 0.03
 _MAX_LARGE, _MAX_THREADS = 64, 128
 MAX_WAIT_SECONDS, _TURN_SECONDS = 30, 0.5
+# Larger work joins the line as if it had come later. So modest work goes first, and none waits for ever.
+_BYTES_A_SECOND_BACK, _MAX_SECONDS_BACK = 2**22, 4
 _RETURNED_BYTES = 2**28  # After work this large, freed memory goes back to the system.
 _BUSY = "Large requests have the server's memory at present; try again shortly."
 
@@ -39,7 +41,8 @@ class Admission:
         self._changed = threading.Condition()
         self._held: dict[Ticket, float] = {}  # It has an entry for each large work.
         self._wanting: set[Ticket] = set()
-        self._turns: dict[Ticket, float] = {}  # In order, with the end of each turn that has begun.
+        self._turns: dict[Ticket, float] = {}  # The end of each turn that has begun.
+        self._line: dict[Ticket, float] = {}  # The place of each work that waits for a turn.
 
     @property
     def held_bytes(self) -> float:
@@ -80,15 +83,17 @@ class Admission:
         with self._changed:
             self._enter(ticket)
             self.give_up_turn(ticket)
-            self._turns[ticket] = math.inf
+            self._line[ticket] = time.monotonic() + min(self._held[ticket] / _BYTES_A_SECOND_BACK, _MAX_SECONDS_BACK)
             while ticket.is_wanted and not self._is_next(ticket):
                 self._changed.wait(_TURN_SECONDS)
+            del self._line[ticket]
             self._turns[ticket] = time.monotonic() + _TURN_SECONDS
 
     def _is_next(self, ticket: "Ticket") -> bool:
         """One core is left for small requests. A step that outlasts its turn holds up no other."""
         now = time.monotonic()
-        return ticket in [each for each, end in self._turns.items() if end > now][: max(core_count() - 1, 1)]
+        free = max(core_count() - 1, 1) - sum(end > now for end in self._turns.values())
+        return ticket in heapq.nsmallest(free, self._line, self._line.__getitem__)
 
     def give_up_turn(self, ticket: "Ticket") -> None:
         with self._changed:
