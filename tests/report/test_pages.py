@@ -6,9 +6,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from fitting import labelled, measured, reviews
+from serving import Server
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 HOSTILE = "<script>document.title='run'</script>"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Other files' models would make lists of megabytes, which the API page takes minutes to colour."""
+    with Server(tmp_path_factory.mktemp("pages")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
