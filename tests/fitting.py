@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 
@@ -24,6 +25,7 @@ from fitserve.settings import Settings
 from fitserve.training.spec import FitSpec
 from fitserve.training.train import train
 from fitserve.validation import validated
+from serving import ROOT
 
 LIMITS = Limits.of(Settings())
 
@@ -159,3 +161,24 @@ def reversals(rows, form=" ".join, seed=0):
     rng = np.random.default_rng(seed)
     words = [rng.choice(list("abcdefghijklmn"), rng.integers(3, 5), replace=False).tolist() for _ in range(rows)]
     return {"s": list(map(form, words)), "y": [form(word[::-1]) for word in words]}
+
+
+def penguins():
+    """The complete rows, under short names."""
+    frame = pd.read_csv(ROOT / "examples/penguins.csv").dropna()
+    frame.columns = ["species", "island", "bill", "depth", "flipper", "y", "sex", "year"]
+    return frame.to_dict("list")
+
+
+def policies(rows=4000, postcodes=150, seed=0):
+    """Claim counts with a curve in age and a small effect of each postcode. Also gives each row's true mean."""
+    rng = np.random.default_rng(seed)
+    age, years = rng.integers(18, 90, rows), rng.uniform(0.1, 1, rows)
+    fuel, postcode = rng.choice(["diesel", "electric", "petrol"], rows), rng.integers(postcodes, size=rows)
+    eta = -1.5 + ((age - 55) / 35) ** 2 + 0.3 * (fuel == "petrol") + rng.normal(0, 0.4, postcodes)[postcode]
+    columns = {"age": age, "fuel": fuel, "postcode": np.char.add("P", postcode.astype(str)), "years": years}
+    return columns | {"y": rng.poisson(mean := years * np.exp(eta))}, mean
+
+
+def number(**options):
+    return {"type": "number"} | options

@@ -26,6 +26,7 @@ NoticeCode = Literal[
     "rows_skipped",
     "schema_changed",
     "separation",
+    "shape_changed",
     "suspect_values",
     "target_leak",
     "task_inferred",

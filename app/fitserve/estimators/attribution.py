@@ -47,20 +47,14 @@ def attribute(scores: Scores, preparation: Preparation, prepared: Prepared, cont
     base = mean_rows(preparation, prepared)
     baseline = (scores(base) * contrast).sum(1)
     columns = {name: np.zeros(prepared.rows) for name in preparation.columns}
-    factors = [] if preparation.factors is None else preparation.factors.columns
-    categories = {each.name: index for index, each in enumerate(preparation.categories)}
     texts = {each.name: index for index, each in enumerate(preparation.texts)}
     for order in (list(columns), list(reversed(columns))):
         partial, before = mean_rows(preparation, prepared), baseline
         for name in order:
             if name in texts:
                 partial.texts = _with(partial.texts, texts[name], prepared.texts[texts[name]])
-            elif name in categories:
-                partial.codes[categories[name]] = prepared.codes[categories[name]]
             else:
-                partial.numbers[preparation.number_rows[name]] = prepared.numbers[preparation.number_rows[name]]
-            if partial.factors is not None and prepared.factors is not None and name in factors:
-                partial.factors[factors.index(name)] = prepared.factors[factors.index(name)]
+                preparation.copy_column(name, prepared, partial)
             after = (scores(partial) * contrast).sum(1)
             columns[name] += (after - before) / 2
             before = after

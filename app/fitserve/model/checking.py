@@ -1,6 +1,6 @@
 """Looks over a request's encoded rows, however they came. This is the one place that sees every value served."""
 
-from collections.abc import Set
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from fitserve.data.features import Features
 from fitserve.data.numbers import LARGEST, require_in_range
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
-from fitserve.data.tally import FILLED_WITH_COMMONEST, FILLED_WITH_MEAN, OUT_OF_RANGE, UNSEEN_LEVEL, UNSEEN_TAG, Tally
+from fitserve.data.tally import OUT_OF_RANGE, UNSEEN_LEVEL, UNSEEN_TAG, Finding, Tally
 
 
 class InputCheck:
     """Tallies missing values that get filled, unseen levels, and numbers far outside those of training."""
 
-    def __init__(self, schema: Schema, profile: TrainingProfile | None, filled: Set[str]) -> None:
+    def __init__(self, schema: Schema, profile: TrainingProfile | None, filled: Mapping[str, Finding]) -> None:
         self._owners, self._categories, self._filled = schema.number_owners, schema.categories, filled
         low, high = np.full((2, len(self._owners)), [[-LARGEST], [LARGEST]])
         if profile is not None:
@@ -31,7 +31,7 @@ class InputCheck:
                 if missing is not None:
                     features.numbers_complete = False
                     if name in self._filled:
-                        tally.add_marked(FILLED_WITH_MEAN, name, missing)
+                        tally.add_marked(self._filled[name], name, missing)
                 if outside is not None:
                     tally.add_marked(OUT_OF_RANGE, name, outside)
         for name, marked in features.unseen_tags.items():
@@ -43,7 +43,7 @@ class InputCheck:
                 unseen = features.codes[index] == encoder.unseen_code
                 tally.add_marked(UNSEEN_LEVEL, encoder.name, unseen, features.unseen)
                 if encoder.name in self._filled and np.count_nonzero(blank := unknown[index] ^ unseen):
-                    tally.add_marked(FILLED_WITH_COMMONEST, encoder.name, blank)
+                    tally.add_marked(self._filled[encoder.name], encoder.name, blank)
 
     def _unusual_numbers(self, block: Array, place: slice) -> list[tuple[str, Array | None, Array | None]]:
         """Lists each number of the block that has any, with masks of its missing values and of those far outside."""

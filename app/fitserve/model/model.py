@@ -13,7 +13,7 @@ from fitserve.data.features import Features
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
 from fitserve.data.table import Table, Wanted
-from fitserve.data.tally import Tally
+from fitserve.data.tally import FILLED_WITH_COMMONEST, FILLED_WITH_MEAN, Finding, Tally
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.estimators.boosting.forest import Forest
@@ -69,11 +69,15 @@ class Model(Struct, dict=True, frozen=True):
         return distribution_of(self.members, self.blend)
 
     @cached_property
-    def filled(self) -> set[str]:
-        """The columns in which a missing value passes for an ordinary one, for every member that reads them."""
+    def filled(self) -> dict[str, Finding]:
+        """Says how a missing value is filled, in the columns where every member takes it for an ordinary one."""
         preparations = [each.preparation for each in self.members]
         kept = set().union(*(set(each.columns) - each.filled for each in preparations))
-        return set().union(*(each.filled for each in preparations)) - kept
+        return {
+            name: FILLED_WITH_COMMONEST if name in each.category_rows else FILLED_WITH_MEAN
+            for each in reversed(preparations)
+            for name in each.filled - kept
+        }
 
     @cached_property
     def check(self) -> InputCheck:

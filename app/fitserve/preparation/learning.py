@@ -1,7 +1,7 @@
 """Learns a preparation from the training rows, and prepares them on the way."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from fitserve.data.encoders.base import CellsEncoder, Useless, ignored
 from fitserve.data.encoders.category import MISSING_LEVEL
 from fitserve.data.features import Features
 from fitserve.data.schema import Schema
-from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known
+from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known, number_statistics
 from fitserve.data.types import ColumnType
 from fitserve.notices import Notice
 from fitserve.preparation.categories import CategoryTerms, learn_levels
@@ -37,6 +37,8 @@ from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.requirements import InputRequirements
 from fitserve.preparation.sequence import StepNumbers, TokenIds, learn_sequence
+from fitserve.preparation.shape_learning import ShapedTerms, learn_shapes, shaped_schema
+from fitserve.preparation.shapes import Shape, shaped
 from fitserve.preparation.text import TextTerms, learn_text
 
 Step = TypeVar("Step", bound=NumberStep)
@@ -63,8 +65,24 @@ class Learner:
     interactions: Sequence[Sequence[str]]
     requirements: InputRequirements
     notices: list[Notice]
+    shapes: dict[str, Shape] = field(default_factory=dict)  # Those that the schema and the features have been given.
 
     def learn(self) -> tuple[Preparation, Prepared]:
+        return self._after_shaping()._learn()
+
+    def _after_shaping(self) -> "Learner":
+        shapes = learn_shapes(self.schema, self.features, self.types, self.requirements.for_trees, self.notices)
+        if not shapes:
+            return self
+        return replace(
+            self,
+            schema=shaped_schema(self.schema, shapes),
+            features=(features := shaped(self.features, shapes)),
+            statistics=number_statistics(features, self.weights),
+            shapes={shape.column: shape for shape in shapes},
+        )
+
+    def _learn(self) -> tuple[Preparation, Prepared]:
         steps, categories = self._number_steps(), self._categories()
         readable = [each for each in self.schema.cells if each.holds != "text" or self.requirements.reads_text]
         cells = [found for encoder in readable if (found := self._of_cells(encoder))]
@@ -82,8 +100,9 @@ class Learner:
         kinds = TextTerms, TokenIds | StepNumbers, Pixels
         texts, sequences, images = (of_kind(kind, 0) for kind in kinds)
         columns = [each.name for each in self.schema.encoders if each.name in used]
-        preparation = Preparation(columns, steps, self._factors(steps), categories, texts, sequences, images)
-        prepared = preparation.tabular(self.features, keep_sparse=True)
+        factors, shapes = self._factors(steps), list(self.shapes.values())
+        preparation = Preparation(columns, steps, factors, categories, texts, sequences, images, shapes)
+        prepared = preparation.of_shaped(self.features, keep_sparse=True)
         prepared.texts, prepared.sequences, prepared.images = (tuple(of_kind(kind, 1)) for kind in kinds)
         return preparation, prepared
 
@@ -104,7 +123,9 @@ class Learner:
             found = learn_levels(encoder, source, self.features.codes[source], self.weights, self._is_informative)
             if found is None or (given := self.types.get(encoder.name)) is None or given.reference is None:
                 return found
-            return structs.replace(found, reference=found.level(given.reference))
+            if (shape := self.shapes.get(encoder.name)) is None:
+                return structs.replace(found, reference=found.level(given.reference))
+            return structs.replace(found, reference=shape.bins(shape.transformed(np.array([given.reference]))).item())
 
         found = in_threads(of_source, range(len(self.schema.categories)), self.features.rows)
         return [each for each in found if each is not None]
@@ -204,7 +225,9 @@ class Learner:
 
     def _factors(self, steps: list[AnyNumberStep]) -> Values | None:
         named = {name for parts in self.interactions for name in parts}
-        terms = (zip(step.names, step.sources, strict=True) for step in steps if isinstance(step, Values | MostlyZeros))
+        named &= {each.name for each in self.schema.numerics if each.width == 1 or isinstance(each, ShapedTerms)}
+        plain = (step for step in steps if isinstance(step, Values | MostlyZeros))
+        terms = (zip(step.columns, step.sources, strict=True) for step in plain)
         sources = [source for name, source in chain.from_iterable(terms) if name in named] if named else []
         return self._values(Values, np.array(sources), centred=False) if sources else None
 

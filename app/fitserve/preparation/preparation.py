@@ -14,6 +14,7 @@ from fitserve.preparation.image import Pixels
 from fitserve.preparation.numbers import AnyNumberStep, Missing, MostlyZeros, Values, WithGaps
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.sequence import StepNumbers, TokenIds
+from fitserve.preparation.shapes import Shape, shaped
 from fitserve.preparation.text import TextTerms
 
 
@@ -25,6 +26,7 @@ class Preparation(Struct, dict=True, frozen=True):
     texts: list[TextTerms]
     sequences: list[TokenIds | StepNumbers]
     images: list[Pixels]
+    shapes: list[Shape]  # They come first: the sources of the steps and categories are rows of the shaped features.
 
     @cached_property
     def number_terms(self) -> list[str]:
@@ -38,6 +40,19 @@ class Preparation(Struct, dict=True, frozen=True):
         for step, place in sorted(self._placed, key=lambda placed: isinstance(placed[0], Missing)):
             for row, column in enumerate(step.columns, place.start):
                 rows.setdefault(column, []).append(row)
+        return rows
+
+    @cached_property
+    def category_rows(self) -> dict[str, int]:
+        """Each category's row of `Prepared.codes`."""
+        return {each.name: row for row, each in enumerate(self.categories)}
+
+    @cached_property
+    def factor_rows(self) -> dict[str, list[int]]:
+        """Which rows of `Prepared.factors` each column gives. A spline gives several."""
+        rows: dict[str, list[int]] = {}
+        for row, column in enumerate(() if self.factors is None else self.factors.columns):
+            rows.setdefault(column, []).append(row)
         return rows
 
     @cached_property
@@ -73,8 +88,20 @@ class Preparation(Struct, dict=True, frozen=True):
             prepared.images = tuple(each.apply(features.cells[each.name]) for each in self.images)
         return prepared
 
-    def tabular(self, features: Features, keep_sparse: bool = False) -> Prepared:
+    def tabular(self, features: Features) -> Prepared:
         """Prepares the numbers and the categories alone."""
+        return self.of_shaped(shaped(features, self.shapes) if self.shapes else features)
+
+    def copy_column(self, name: str, source: Prepared, into: Prepared) -> None:
+        """Gives some rows the values that others have in one number or category column."""
+        if name in self.category_rows:
+            into.codes[self.category_rows[name]] = source.codes[self.category_rows[name]]
+        else:
+            into.numbers[self.number_rows[name]] = source.numbers[self.number_rows[name]]
+        if name in self.factor_rows and into.factors is not None and source.factors is not None:
+            into.factors[self.factor_rows[name]] = source.factors[self.factor_rows[name]]
+
+    def of_shaped(self, features: Features, keep_sparse: bool = False) -> Prepared:
         placed, rows, factors, zeros = self._placed, features.rows, None, None
         if keep_sparse and placed and isinstance(last := placed[-1][0], MostlyZeros):
             placed, zeros = placed[:-1], last.sparse(features)

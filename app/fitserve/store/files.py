@@ -16,7 +16,7 @@ from fitserve.errors import CorruptStore
 
 Result = TypeVar("Result")
 
-FORMAT = 3
+FORMAT = 4
 _SPACE_WAIT_SECONDS = 60
 _TEMPORARY_SECONDS = 86_400
 

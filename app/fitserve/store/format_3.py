@@ -1,7 +1,7 @@
 """Format 3: what a version's model.json holds. Users have such files, so nothing here may change.
 
-It differs from format 2 in the records below, which hold how each column writes its values. To store something else,
-add format 4 with an upgrade function from this one. Adding a record to a union is safe.
+It differs from format 2 in the records below, which hold how each column writes its values.
+Format 4 uses most of them as they are.
 """
 
 from typing import Any

@@ -19,7 +19,7 @@ from fitserve.data.row_hashes import RowHashes
 from fitserve.errors import CorruptStore
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store import format_1, format_2, format_3
+from fitserve.store import format_1, format_2, format_3, format_4
 from fitserve.store.files import FORMAT, Formatted, require_known_format
 from fitserve.store.records import model_from, model_record, version_from, version_record
 
@@ -88,7 +88,9 @@ def read_model(folder: Path, called: str | None = None) -> tuple[Model, int]:
             model = format_1.upgrade_model(model, _decoded(manifest, "version"), arrays)
         if manifest.format <= 2:
             model = format_3.upgrade_model(model)
-        return model_from(msgspec.convert(model, format_3.Model), arrays), len(weights) + len(manifest.model)
+        if manifest.format <= 3:
+            model = format_4.upgrade_model(model)
+        return model_from(msgspec.convert(model, format_4.Model), arrays), len(weights) + len(manifest.model)
 
 
 @contextmanager

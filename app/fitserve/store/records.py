@@ -16,7 +16,7 @@ from fitserve.estimators.registry import ESTIMATORS
 from fitserve.model.members import Member
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store import format_2, format_3
+from fitserve.store import format_2, format_4
 
 _PREDICTORS: Any = reduce(operator.or_, {kind.predictor for kind in ESTIMATORS.values()})
 # These say which predictors a member may have, which the model's own layer does not know.
@@ -24,7 +24,7 @@ _Member: Any = msgspec.defstruct("Member", [("predictor", _PREDICTORS)], bases=(
 _Model: Any = msgspec.defstruct("Model", [("members", list[_Member])], bases=(Model,), frozen=True)
 
 
-def model_record(model: Model) -> tuple[format_3.Model, dict[str, Array]]:
+def model_record(model: Model) -> tuple[format_4.Model, dict[str, Array]]:
     """Gives the record, and the arrays that it names."""
     arrays: dict[str, Array] = {}
 
@@ -34,10 +34,10 @@ def model_record(model: Model) -> tuple[format_3.Model, dict[str, Array]]:
         arrays[name := str(len(arrays))] = np.require(value, requirements="C")  # safetensors writes memory as it lies.
         return name
 
-    return msgspec.convert(msgspec.to_builtins(model, enc_hook=set_aside), format_3.Model), arrays
+    return msgspec.convert(msgspec.to_builtins(model, enc_hook=set_aside), format_4.Model), arrays
 
 
-def model_from(record: format_3.Model, arrays: dict[str, Array]) -> Model:
+def model_from(record: format_4.Model, arrays: dict[str, Array]) -> Model:
     return msgspec.convert(msgspec.to_builtins(record), _Model, dec_hook=lambda _, name: arrays[name])
 
 

@@ -7,10 +7,9 @@ from typing import get_args
 import numpy as np
 
 from fitserve.data.dates import DateOrder, holds_dates
-from fitserve.data.encoders.category import CategoryEncoder
 from fitserve.data.learning import Encoded, typed_as_given
 from fitserve.data.table import Column, Table
-from fitserve.data.tally import FILLED_WITH_COMMONEST, FILLED_WITH_MEAN, Tally
+from fitserve.data.tally import Tally
 from fitserve.data.types import ColumnType
 from fitserve.errors import InvalidValue
 from fitserve.model.model import Model
@@ -30,8 +29,7 @@ def doubts_about(table: Table, task: LearningTask, encoded: Encoded, model: Mode
     assert model.profile is not None
     for encoder, share in zip(model.schema.encoders, model.profile.missing_shares.tolist(), strict=True):
         if share and encoder.name in filled:
-            finding = FILLED_WITH_COMMONEST if isinstance(encoder, CategoryEncoder) else FILLED_WITH_MEAN
-            tally.add(finding, encoder.name, round(share * task.rows))
+            tally.add(filled[encoder.name], encoder.name, round(share * task.rows))
     notices = [*tally.notices(), *row_counters(task, encoded), *leaks(encoded, task.y, metrics.train)]
     return notices if metrics.validation is None else notices + doubts_about_splits(table, task)
 

@@ -130,4 +130,8 @@ def _feature_names(table: Table, spec: FitSpec) -> list[str]:
     for parts in spec.interactions:
         if lacking := [name for name in parts if name not in columns]:
             raise InvalidRequest(f"An interaction names {quoted(lacking[0])}; add it to features.", lacking[0])
+    for name, given in spec.types.items():
+        if given.has_shape and (name == spec.target or name in roles - set(columns)):
+            detail = f"Only a feature can have a shape, and {quoted(name)} has another role."
+            raise InvalidRequest(f"{detail} For a target on a log scale, use a glm with the log link.", name)
     return columns

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field
 
 from fitserve.data.levels import Label
+from fitserve.data.types import Bounded
 from fitserve.estimators.base import Estimator
 from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.preparation.requirements import InputRequirements
@@ -13,7 +14,6 @@ from fitserve.solvers.names import SolverName
 from fitserve.validation import Strict
 
 Strength = Annotated[float, Field(ge=0, le=1e100)]
-Bounded = Annotated[float, Field(ge=-1e100, le=1e100)]
 
 
 class Constraint(Strict):

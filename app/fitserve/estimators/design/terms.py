@@ -18,7 +18,7 @@ from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 from fitserve.wording import listed, quoted
 
-MAX_CELLS = 5_000_000
+MAX_CELLS, MAX_PRODUCTS = 5_000_000, 1000
 
 
 class Factor(Struct, frozen=True):
@@ -62,23 +62,25 @@ class Terms(Struct, dict=True, frozen=True):
 
     @classmethod
     def of(cls, preparation: Preparation, interactions: Sequence[Sequence[str]] = ()) -> "Terms":
-        numbers = {name: index for index, name in enumerate(_factor_names(preparation))}
-        categories = {encoder.name: index for index, encoder in enumerate(preparation.categories)}
+        numbers, categories, names = preparation.factor_rows, preparation.category_rows, _factor_names(preparation)
         products, factors = [], []
         for parts in [*([name] for name in categories), *interactions]:
             if unusable := [name for name in parts if name not in numbers and name not in categories]:
                 detail = f"An interaction takes number and category features, and {quoted(unusable[0])} is not one."
                 raise InvalidRequest(detail, unusable[0])
             crossed = [categories[name] for name in parts if name in categories]
-            times = [numbers[name] for name in parts if name in numbers]
-            if not crossed:
-                products.append(times)
-                continue
-            factors.append(
-                Factor(list(parts), crossed, [len(preparation.categories[i].levels) + 1 for i in crossed], times)
-            )
-            if factors[-1].width > MAX_CELLS:
-                raise TooLarge(f"The interaction of {listed(parts)} has over {MAX_CELLS:,} terms; group some levels.")
+            sizes = [len(preparation.categories[index].levels) + 1 for index in crossed]
+            choices = [numbers[name] for name in parts if name in numbers]
+            if (count := math.prod(map(len, choices))) > MAX_PRODUCTS or count * math.prod(sizes) > MAX_CELLS:
+                detail = f"The interaction of {listed(parts)} has over {MAX_CELLS:,} terms, or over {MAX_PRODUCTS:,}"
+                raise TooLarge(f"{detail} products of splines; group some levels, or use fewer knots.")
+            for times in product(*choices):  # Each term of a spline is crossed with the rest.
+                if crossed:
+                    terms = (names[row] for row in times)
+                    shown = [name if name in categories else next(terms) for name in parts]
+                    factors.append(Factor(shown, crossed, sizes, list(times)))
+                else:
+                    products.append(list(times))
         return cls(preparation.centres, products, [], factors, [encoder.width for encoder in preparation.texts])
 
     @classmethod

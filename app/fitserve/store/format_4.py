@@ -1,0 +1,47 @@
+"""Format 4: what a version's model.json holds. Users have such files, so nothing here may change.
+
+It differs from format 3 in the records below, which hold the shapes of numbers and the tables of a published model. To
+store something else, add format 5 with an upgrade function from this one. Adding a record to a union is safe.
+"""
+
+from fitserve.store import format_2, format_3
+from fitserve.store.format_2 import ArrayName, Record
+from fitserve.store.format_3 import Json
+
+
+class Spline(Record):
+    low: float
+    span: float
+    knots: ArrayName
+    polynomials: ArrayName
+
+
+class Shape(Record):
+    column: str
+    source: int
+    clip: tuple[float | None, float | None]
+    transform: str | None
+    cuts: ArrayName | None
+    place: int | None
+    spline: Spline | None
+
+
+class Preparation(format_2.Preparation):
+    shapes: list[Shape]
+
+
+class Member(format_2.Member):
+    preparation: Preparation
+
+
+class Model(format_3.Model):
+    members: list[Member]  # type: ignore[assignment]
+
+
+def upgrade_model(model: Json) -> Json:
+    """Takes a model of format 3."""
+    return model | {"members": list(map(_upgraded_member, model["members"]))}
+
+
+def _upgraded_member(member: Json) -> Json:
+    return member | {"preparation": member["preparation"] | {"shapes": []}}
