@@ -30,6 +30,9 @@ FILLED_WITH_COMMONEST = Finding(
 UNSEEN_LEVEL = Finding(
     "unseen_category", "row", "{column} never held {examples} in training; {count} got the mean effect."
 )
+UNSEEN_POOLED = Finding(
+    "unseen_category", "row", "{column} never held {examples} in training; {count} counted as (other)."
+)
 UNSEEN_TAG = Finding("unseen_category", "row", "{column} never held {examples} in training; {count} did without.")
 OUT_OF_RANGE = Finding(
     "out_of_range",

@@ -23,7 +23,7 @@ MAX_BINS, MAX_SPLINE_TERMS = 1000, 50
 _SHAPES = "clip", "transform", "bins", "spline"
 _OPTIONS: dict[TypeName, set[str]] = {
     "number": {*_SHAPES, "reference"},
-    "category": {"reference"},
+    "category": {"reference", "min_count", "shrink"},
     "ordinal": {"levels"},
     "date": {"order"},
     "text": {"ngrams", "char_ngrams", "weighting", "max_terms"},
@@ -59,6 +59,8 @@ class ColumnType(Strict):
     reference: Label | None = Field(
         None, description="category: the level that the others are compared with. bins: a number in that bin."
     )
+    min_count: int | None = Field(None, ge=1, le=10**9, description="category: pool the levels with fewer rows.")
+    shrink: bool | None = Field(None, description="category: penalise this column alone, as held-out rows bear out.")
     levels: list[Label] | None = Field(None, min_length=2, description="ordinal: every level, from the lowest.")
     order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="date: where the values cannot show it.")
     ngrams: int | None = Field(None, ge=1, le=4, description="text: the longest run of words.")
@@ -87,6 +89,8 @@ class ColumnType(Strict):
             raise ValueError(f"the type {self.type} has no option {min(foreign)!r}")
         if self.type == "ordinal" and (not self.levels or len(set(map(spelling, self.levels))) < len(self.levels)):
             raise ValueError('an ordinal needs "levels": each level once, from the lowest')
+        if self.shrink and self.reference is not None:
+            raise ValueError("a shrunk column has no reference: each level is compared with a typical one")
         if any(len(set(map(len, each))) > 1 for each in self.filters or () if not isinstance(each, str)):
             raise ValueError("a kernel's rows must be of one length")
         return self

@@ -25,7 +25,7 @@ class Auto(DefaultFamily):
     )
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression", "generation")
     predictor = BaggedNetwork  # The one that no other kind has.
-    takes_interactions = True
+    takes_interactions = takes_shrink = True
     blends = True
     min_cells_for_gpu = 20_000_000
 

@@ -40,6 +40,7 @@ class Demands:
     has_offset: bool = False
     has_exposure: bool = False
     has_interactions: bool = False
+    has_shrink: bool = False
 
     @property
     def classes(self) -> int:
@@ -117,6 +118,7 @@ class Estimator(Strict):
     predictor: ClassVar[type[Predictor]]
     requirements: ClassVar[InputRequirements] = InputRequirements()
     takes_interactions: ClassVar[bool] = False
+    takes_shrink: ClassVar[bool] = False
     needs_column: ClassVar[tuple[TypeName, ...]] = ()  # One of these types, if any are listed.
     holds_out: ClassVar[bool] = False  # It sets rows aside itself, and is not fitted on them afterwards.
     min_cells_for_gpu: ClassVar[float] = math.inf  # A smaller table is fitted sooner on the CPU.
@@ -147,6 +149,8 @@ class Estimator(Strict):
             return InvalidRequest(
                 f"{kind} takes no interactions; leave them out. Trees and networks learn them by themselves."
             )
+        if demands.has_shrink and not self.takes_shrink:
+            return InvalidRequest(f"shrink is for linear kinds such as glm, and for auto. For {kind}, use min_count.")
         for name, held in types.items():
             if held in ("image", "sequence") and not self.input_requirements().images_and_sequences:
                 detail = f"Column {quoted(name)} has the type {held}, which needs a neural kind, such as cnn for images"

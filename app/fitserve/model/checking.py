@@ -1,6 +1,6 @@
 """Looks over a request's encoded rows, however they came. This is the one place that sees every value served."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from fitserve.data.features import Features
 from fitserve.data.numbers import LARGEST, require_in_range
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
-from fitserve.data.tally import OUT_OF_RANGE, UNSEEN_LEVEL, UNSEEN_TAG, Finding, Tally
+from fitserve.data.tally import OUT_OF_RANGE, UNSEEN_LEVEL, UNSEEN_POOLED, UNSEEN_TAG, Finding, Tally
 
 
 class InputCheck:
     """Tallies missing values that get filled, unseen levels, and numbers far outside those of training."""
 
-    def __init__(self, schema: Schema, profile: TrainingProfile | None, filled: Mapping[str, Finding]) -> None:
+    def __init__(
+        self, schema: Schema, profile: TrainingProfile | None, filled: Mapping[str, Finding], pooled: Set[str]
+    ) -> None:
+        self._pooled = pooled
         self._owners, self._categories, self._filled = schema.number_owners, schema.categories, filled
         low, high = np.full((2, len(self._owners)), [[-LARGEST], [LARGEST]])
         if profile is not None:
@@ -41,7 +44,8 @@ class InputCheck:
             for index in _rows_with_any(unknown):
                 encoder = self._categories[index]
                 unseen = features.codes[index] == encoder.unseen_code
-                tally.add_marked(UNSEEN_LEVEL, encoder.name, unseen, features.unseen)
+                finding = UNSEEN_POOLED if encoder.name in self._pooled else UNSEEN_LEVEL
+                tally.add_marked(finding, encoder.name, unseen, features.unseen)
                 if encoder.name in self._filled and np.count_nonzero(blank := unknown[index] ^ unseen):
                     tally.add_marked(self._filled[encoder.name], encoder.name, blank)
 

@@ -81,7 +81,8 @@ class Model(Struct, dict=True, frozen=True):
 
     @cached_property
     def check(self) -> InputCheck:
-        return InputCheck(self.schema, self.profile, self.filled)
+        pooled = {each.name for member in self.members for each in member.preparation.categories if each.pools_unseen}
+        return InputCheck(self.schema, self.profile, self.filled, pooled)
 
     def encode(self, rows: Table | Features, tally: Tally) -> Features:
         """Takes a table, or what a decoder has read already."""

@@ -19,7 +19,7 @@ from fitserve.data.schema import Schema
 from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known, number_statistics
 from fitserve.data.types import ColumnType
 from fitserve.notices import Notice
-from fitserve.preparation.categories import CategoryTerms, learn_levels
+from fitserve.preparation.categories import NO_REFERENCE, CategoryTerms, learn_levels
 from fitserve.preparation.image import Pixels, learn_image
 from fitserve.preparation.numbers import (
     PERIODS,
@@ -45,6 +45,7 @@ Step = TypeVar("Step", bound=NumberStep)
 Plain = TypeVar("Plain", Values, MostlyZeros, WithGaps)
 MAX_CHANCE_OF_ONE_OUTCOME = 0.01
 MIN_SPARSE_COLUMNS, MAX_SPARSE_SHARE = 32, 0.08
+_PLAIN_CATEGORY = ColumnType(type="category")
 _SPARSITY_SAMPLE_ROWS = 100
 _ROWS_A_CYCLE = 10
 _UNITS_A_DAY = {"date": 1, "time_of_day": SECONDS_A_DAY}
@@ -91,8 +92,9 @@ class Learner:
             return [each[part] for each in cells if isinstance(each[0], kind)]
 
         used = {*(column for step in steps for column in step.columns), *(each.name for each in categories)}
+        reshaped = {name for name, given in self.types.items() if given.has_shape or given.min_count}
         self.notices.extend(
-            ignored(each.name, "is constant")
+            ignored(each.name, "is constant" + " once its type's options are applied" * (each.name in reshaped))
             for each in (*self.schema.numerics, *self.schema.categories)
             if each.name not in used and each.name not in self.requirements.without
         )
@@ -119,16 +121,20 @@ class Learner:
 
     def _categories(self) -> list[CategoryTerms]:
         def of_source(source: int) -> CategoryTerms | None:
-            encoder = self.schema.categories[source]
-            found = learn_levels(encoder, source, self.features.codes[source], self.weights, self._is_informative)
-            if found is None or (given := self.types.get(encoder.name)) is None or given.reference is None:
-                return found
-            if (shape := self.shapes.get(encoder.name)) is None:
-                return structs.replace(found, reference=found.level(given.reference))
-            return structs.replace(found, reference=shape.bins(shape.transformed(np.array([given.reference]))).item())
+            encoder, codes = self.schema.categories[source], self.features.codes[source]
+            given = self.types.get(encoder.name, _PLAIN_CATEGORY)
+            found = learn_levels(encoder, source, codes, self.weights, self._is_informative, given.min_count)
+            return None if found is None else structs.replace(found, reference=self._reference(found, given))
 
         found = in_threads(of_source, range(len(self.schema.categories)), self.features.rows)
         return [each for each in found if each is not None]
+
+    def _reference(self, category: CategoryTerms, given: ColumnType) -> int:
+        if given.reference is None:
+            return NO_REFERENCE if given.shrink else 0
+        if (shape := self.shapes.get(category.name)) is None:
+            return category.level(given.reference)
+        return shape.bins(shape.transformed(np.array([given.reference]))).item()
 
     def _number_steps(self) -> list[AnyNumberStep]:
         statistics, owners = self.statistics, self.schema.number_owners

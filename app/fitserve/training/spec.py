@@ -96,6 +96,10 @@ class FitSpec(Strict):
     def budget_seconds(self) -> float | None:
         return self.estimator.budget_seconds if isinstance(self.estimator, Auto) else None
 
+    @property
+    def shrunk(self) -> set[str]:
+        return {name for name, given in self.types.items() if given.shrink}
+
     def set_aside(self) -> set[str | None]:
         """Columns that have a role, and so are no features unless named as such."""
         return {self.weight, self.offset, self.exposure, self.group}

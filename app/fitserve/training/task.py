@@ -54,7 +54,8 @@ class LearningTask:
 
     def demands(self, estimator: Estimator) -> Demands:
         spec, types = self.spec, self.columns.types(estimator.input_requirements())
-        return Demands(self.target, types, spec.offset is not None, spec.exposure is not None, bool(spec.interactions))
+        roles, has_shrink = (spec.offset is not None, spec.exposure is not None), not spec.shrunk.isdisjoint(types)
+        return Demands(self.target, types, *roles, bool(spec.interactions), has_shrink)
 
     def loss_for(self, estimator: Estimator) -> str:
         """Names the metric that fits of this task are compared by."""

@@ -9,7 +9,7 @@ from fitserve.estimators.convex.constraints import constraints_on
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions
-from fitserve.estimators.convex.penalty_search import Choice, choose_l2
+from fitserve.estimators.convex.penalty_search import Choice, Ridge, choose_strength
 from fitserve.estimators.convex.problem import Problem, Structure, null_model, pose
 from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
 from fitserve.estimators.convex.solver_choice import method_for
@@ -24,6 +24,7 @@ from fitserve.wording import listed
 
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50
+_ROOM_FOR_SHRINKAGE = 100  # The common penalty is this much weaker while a factor chooses its own.
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,13 @@ class Engine:
             return self._penalised(l2 or 0.0)
         if l2 is None and terms.texts:
             return self._penalised_because("penalty_chosen", "Text has too many terms to fit with no penalty")
-        count = len(terms.columns(self.data.preparation, intercept=self.structure.intercept, contrasts=True))
+        shown = terms.columns(self.data.preparation, intercept=self.structure.intercept, contrasts=True)
+        count = int((~(is_shrunk := terms.is_shrunk(self.data.preparation))[shown]).sum())
         if l2 is None and count > self.data.rows:
             return self._penalised_because("penalty_chosen", f"There are {count:,} terms and {self.data.rows:,} rows")
         may_penalise = l2 is None and self.penalises_separation and self.options.solver == "auto"
         pure = [] if self.options.constraints else pure_levels(terms, self.loss, self.data, self.run)
+        pure = [column for column in pure if not is_shrunk[column]]
         optimum = None if pure and may_penalise else self._unpenalised(stop_if_separated=may_penalise)
         if optimum is not None and optimum.runaway is not None:
             pure = optimum.problem.columns[
@@ -75,7 +78,8 @@ class Engine:
         cause = f"Some rows are fitted perfectly, so {listed(names[column] for column in pure)} cannot be estimated"
         if optimum is None or may_penalise:
             return self._penalised_because("separation", cause)
-        self.run.notices.append(Notice("separation", f'{cause} and get no standard error. "l2": "auto" would cure it.'))
+        advice = 'For a category, "shrink" or "min_count" in its type would cure it; for any term, "l2": "auto".'
+        self.run.notices.append(Notice("separation", f"{cause} and get no standard error. {advice}"))
         return optimum
 
     def _penalised_because(self, code: NoticeCode, cause: str) -> Optimum:
@@ -90,7 +94,8 @@ class Engine:
             loss = replace(loss, reference=True)
         problem = pose(self.structure, loss, self.data, self.run, penalised=False)
         constraints = constraints_on(problem, self.options.constraints, self.data)
-        f, method = problem.objective, method_for(problem.objective, self.options, self.run)
+        problem, choice = self._with_shrinkage(problem, constraints, 0.0)
+        method = method_for(f := problem.penalised(0.0, 0.0, True), self.options, self.run)
         # Separated coefficients grow without end, so look before spending every iteration on them.
         early = min(method.max_iter, _STEPS_BEFORE_LOOKING_FOR_SEPARATION)
         first = (
@@ -105,25 +110,43 @@ class Engine:
             rest = minimise(f, solution.point.beta, replace(method, max_iter=method.max_iter - first.max_iter))
             optimum = replace(optimum, solution=replace(rest, history=solution.history + rest.history[1:]))
             runaway = runaway_directions(f, rest.point)
-        return replace(optimum, method=method, runaway=runaway)
+        return replace(optimum, method=method, choice=choice, runaway=runaway)
 
     def _penalised(self, l2: float | str) -> Optimum:
         options = self.options
         problem = pose(self.structure, self.loss, self.data, self.run, penalised=True)
         constraints = constraints_on(problem, options.constraints, self.data)
-        choice = None
+        choice: Choice | None
         if isinstance(l2, str):
-            method_for(problem.penalised(1.0, options.l1, options.standardize), options, self.run)  # Refuse early.
-            rough = options.model_copy(update={"solver": "auto", "tol": 1e-3, "max_iter": None})
-
-            def solve(f: LinearObjective, start: Tensor) -> Point:
-                return _minimise(f, constraints, start, method_for(f, rough, self.run)).point
-
-            choice = choose_l2(problem, options, self.data, solve, self.run)
+            choice = self._chosen(problem, Ridge.of_all(problem, options), constraints)
+            if problem.shrunk:  # Once those have their own penalties, the other terms need less.
+                problem = self._with_shrinkage(problem, constraints, choice.l2 / _ROOM_FOR_SHRINKAGE)[0]
+                choice = self._chosen(problem, Ridge.of_all(problem, options), constraints)
             l2 = choice.l2
+        else:
+            problem, choice = self._with_shrinkage(problem, constraints, l2)
         start = problem.start if choice is None or options.solver != "auto" else choice.start
         method = method_for(problem.penalised(l2, options.l1, options.standardize), options, self.run)
         return replace(self._solve(problem, l2, constraints, start, method), choice=choice)
+
+    def _with_shrinkage(
+        self, problem: Problem, constraints: Constraints | None, l2: float
+    ) -> tuple[Problem, Choice | None]:
+        """Chooses each shrunk factor's strength in turn. Also gives the last choice."""
+        choice = None
+        for name in problem.shrunk:
+            choice = self._chosen(problem, Ridge.of_factor(problem, name, l2, self.options), constraints)
+            problem = problem.with_strength(name, choice.l2)
+        return problem, choice
+
+    def _chosen(self, problem: Problem, ridge: Ridge, constraints: Constraints | None) -> Choice:
+        method_for(ridge.objective(1.0), self.options, self.run)  # A solver that cannot do it is refused early.
+        rough = self.options.model_copy(update={"solver": "auto", "tol": 1e-3, "max_iter": None})
+
+        def solve(f: LinearObjective, start: Tensor) -> Point:
+            return _minimise(f, constraints, start, method_for(f, rough, self.run)).point
+
+        return choose_strength(problem, ridge, self.data, solve, self.run)
 
     def _solve(
         self, problem: Problem, l2: float, constraints: Constraints | None, start: Tensor, method: Method

@@ -19,7 +19,7 @@ MAX_SOFTMAX_WORK = 1e10  # Rows times parameters squared.
 
 
 def figures_of(
-    problem: Problem, point: Point, weights: Tensor, *, counted: int | None, quasi: bool, estimated_theta: bool
+    problem: Problem, point: Point, weights: Tensor, *, counted: float | None, quasi: bool, estimated_theta: bool
 ) -> Figures:
     """`counted` is the number of free coefficients; a penalised fit has none to count."""
     f, total_weight = problem.objective, float(weights.sum())
@@ -36,10 +36,10 @@ def figures_of(
     if family.log_likelihood is not None and (family.free_dispersion or not quasi):
         parameters = counted + family.free_dispersion + estimated_theta
         aic = _finite(2 * parameters - 2 * float(family.log_likelihood(loss.y, mu, weights, deviance)))
-    if free and df:
+    if free and df >= 1:
         pearson = deviance if loss.quadratic else weights @ ((loss.y - mu).square() / family.variance(mu)).nan_to_num(0)
         dispersion = float(pearson) / df
-    return Figures(deviance, null_deviance, aic, dispersion, df, free)
+    return Figures(deviance, null_deviance, aic, dispersion, round(df), free)
 
 
 def errors_affordable(f: LinearObjective, asked: bool | None) -> bool:
@@ -62,7 +62,7 @@ def covariance_root(f: LinearObjective, point: Point, runaway: Tensor | None) ->
     """S with S S' the inverse of the information."""
     if runaway is None and (root := f.inverse_root(point)) is not None:
         return root.matrix
-    if runaway is None and f.loss.outputs == 1:
+    if runaway is None and f.ridge is None and f.loss.outputs == 1:
         return triangle_inverse(triangle_of(f.design, f.loss.curvature(point.state).between(0, 0)))
     hessian = f.hessian(point)
     if runaway is not None:

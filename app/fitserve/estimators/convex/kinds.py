@@ -145,6 +145,8 @@ class Maxent(ConvexOptions):
     def objection(self, demands: Demands) -> DomainError | None:
         if demands.has_interactions and self.feature_functions is not None:
             return InvalidRequest("With feature_functions, write an interaction as a function with several conditions.")
+        if demands.has_shrink and self.feature_functions is not None:
+            return InvalidRequest("With feature_functions, no column has terms to shrink; use l2.")
         return super().objection(demands)
 
     def fit(self, data: Training, run: Run) -> Fitted:

@@ -39,7 +39,7 @@ class ConvexOptions(Estimator):
     standard_errors: bool | None = Field(None, description="Default: computed unless the model is very large.")
 
     predictor = ConvexPredictor
-    takes_interactions = True
+    takes_interactions = takes_shrink = True
     min_cells_for_gpu = 20_000_000
 
     def input_requirements(self) -> InputRequirements:

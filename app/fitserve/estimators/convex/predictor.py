@@ -71,6 +71,8 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
         estimates = self.linear.in_user_units()
         estimates[self.aliased] = np.nan
         fields = {"estimate": estimates} | self._tests(estimates)
+        for test in fields.keys() & {"statistic", "p_value"}:  # A shrunk level is predicted, and not tested.
+            fields[test][self.linear.terms.is_shrunk(preparation)] = np.nan
         if ratio := LINKS[self.response.link].ratio_name:
             bounds = {ratio: "estimate", f"{ratio}_low": "ci_low", f"{ratio}_high": "ci_high"}
             with np.errstate(over="ignore"):

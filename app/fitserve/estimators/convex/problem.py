@@ -1,7 +1,7 @@
 """Sets up a convex fit: its columns, their scales, its objective and where to start."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,8 @@ class Problem:
     columns: Array  # Those that are in the design, ascending.
     start: Tensor
     null_value: float  # The objective of the null model.
+    shrunk: dict[str, Tensor]  # For each shrunk factor, the ridge of every design column at a strength of 1.
+    shrinkage: dict[str, float] = field(default_factory=dict)  # Their strengths, once chosen.
 
     @cached_property
     def aliased(self) -> Array:
@@ -52,7 +54,15 @@ class Problem:
         f = self.objective
         reach = torch.ones_like(f.design.scales) if standardize else f.design.scales.reciprocal()
         reach[: self.structure.intercept] = 0
-        return replace(f, ridge=l2 * reach.square() if l2 else None, l1=f.flat(l1 * reach[:, None]) if l1 else None)
+        ridge = sum((self.shrunk[name] * each for name, each in self.shrinkage.items()), l2 * reach.square())
+        return replace(f, ridge=ridge if l2 or self.shrinkage else None, l1=f.flat(l1 * reach[:, None]) if l1 else None)
+
+    def with_strength(self, factor: str, strength: float) -> "Problem":
+        return replace(self, shrinkage=self.shrinkage | {factor: strength})
+
+    def for_serving(self, per_column: Tensor) -> Array:
+        """Takes the scales off, and gives every column of the layout a row."""
+        return self.in_layout(per_column / self.objective.design.scales[:, None])
 
     def in_layout(self, per_column: Tensor, missing: float = 0.0) -> Array:
         full = np.full((self.structure.terms.width, *per_column.shape[1:]), missing)
@@ -78,11 +88,20 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     if not len(columns):
         raise InvalidRequest("The model has no terms: give it a feature that varies, or an intercept.")
     design = design.select(run.tensor(columns)).packed()
-    if contrasts and len(columns) <= strategy.MAX_HESSIAN:
-        order = run.tensor(np.searchsorted(columns, shown[np.isin(shown, columns)]))
+    # A shrunk term is held by its penalty, so it can neither be collinear nor make another term so.
+    checked = np.flatnonzero(~terms.is_shrunk(data.preparation)[columns])
+    if contrasts and 0 < len(checked) <= strategy.MAX_HESSIAN:
+        order = run.tensor(np.searchsorted(columns[checked], shown[np.isin(shown, columns[checked])]))
         # Least squares is solved by QR, which resolves columns that the Hessian of any other loss cannot.
-        dependent = dependent_columns(design, order, 1e-11 if loss.quadratic else 1e-7, may_sample=not loss.quadratic)
-        columns, design = columns[~dependent.cpu().numpy()], design.select((~dependent).nonzero()[:, 0])
+        part, tolerance = design.select(run.tensor(checked)), 1e-11 if loss.quadratic else 1e-7
+        dependent = dependent_columns(part, order, tolerance, may_sample=not loss.quadratic)
+        kept = np.delete(np.arange(len(columns)), checked[dependent.cpu().numpy()])
+        columns, design = columns[kept], design.select(run.tensor(kept))
+    shrunk = {
+        name: run.tensor(own) / design.scales.square()
+        for name, place in terms.shrunk(data.preparation).items()
+        if (own := (place.start <= columns) & (columns < place.stop)).any()
+    }
 
     offset = None if data.prepared.offset is None else run.tensor(data.prepared.offset)
     free = None if structure.allowed is None else run.tensor(np.flatnonzero(structure.allowed[columns]))
@@ -94,7 +113,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
     beta = objective.flat(start)
     if not math.isfinite(null_value):
         objective, beta = _start_from_data(objective, data)
-    return Problem(structure, objective, shown, columns, beta, null_value)
+    return Problem(structure, objective, shown, columns, beta, null_value, shrunk)
 
 
 def null_model(loss: Loss, weights: Tensor, offset: Tensor | None, intercept: bool) -> tuple[Tensor, float, float]:

@@ -3,32 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import torch
-
 from fitserve.data.arrays import Array, in_pieces
 from fitserve.estimators.base import FitReport, Fitted
 from fitserve.estimators.convex.engine import Engine, Optimum
-from fitserve.estimators.convex.figures import Figures
-from fitserve.estimators.convex.inference import (
-    MAX_ERRORS_ON_REQUEST,
-    covariance_root,
-    duality_gap,
-    errors_affordable,
-    errors_from,
-    figures_of,
-)
+from fitserve.estimators.convex.inference import duality_gap, figures_of
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.predictor import ConvexPredictor
-from fitserve.estimators.convex.problem import Problem
-from fitserve.estimators.convex.separation import runaway_terms
+from fitserve.estimators.convex.uncertainty import Uncertainty
 from fitserve.estimators.design.linear_map import LinearMap
 from fitserve.estimators.response import Response
 from fitserve.notices import Notice
 from fitserve.wording import counted, listed
 
 _MOST_HISTORY = 2000
-_MOST_SPREAD_ENTRIES = 10_000_000
 
 
 def results_of(
@@ -44,13 +31,13 @@ def results_of(
     problem, f, solution, method = optimum.problem, optimum.objective, optimum.solution, optimum.method
     penalised = bool(optimum.l2 or options.l1)
     constraints = _constraint_rows(optimum)
-    binding = sum(row["active"] for row in constraints)
+    uncertainty = Uncertainty(engine, optimum, sum(row["active"] for row in constraints))
     estimable = not penalised and not engine.structure.redundant
     figures = figures_of(
         problem,
         solution.point,
         engine.run.tensor(data.prior_weights),
-        counted=max(f.size - binding, 0) if estimable else None,
+        counted=uncertainty.free_coefficients if estimable else None,
         quasi=quasi,
         estimated_theta=engine.estimates_theta,
     )
@@ -66,7 +53,14 @@ def results_of(
         notices.append(Notice("not_converged", f"{detail} Raise max_iter, or try another solver, link or penalty."))
 
     response, terms = _response(f.loss, data.target.positive), problem.structure.terms
-    errors, spread = _uncertainty(engine, optimum, figures, binding) if estimable else (None, None)
+    errors, spread = uncertainty.errors_and_spread(figures) if estimable else (None, None)
+    extras = (extras or {}) | ({"constraints": constraints} if constraints else {})
+    if problem.shrinkage:
+        effective = uncertainty.free_coefficients if estimable else None
+        extras |= {
+            "shrinkage": {name: problem.shrinkage[name] for name in problem.shrunk},
+            "effective_terms": effective,
+        }
     predictor = ConvexPredictor(
         response,
         LinearMap.of(terms, data.preparation, _coefficients(optimum)),
@@ -78,7 +72,7 @@ def results_of(
         spread,
         problem.structure.allowed,
         fields or {},
-        (extras or {}) | ({"constraints": constraints} if constraints else {}),
+        extras,
     )
     report = FitReport(
         solver=method.solver,
@@ -110,15 +104,11 @@ def results_of(
 
 def _coefficients(optimum: Optimum) -> Array:
     f = optimum.objective
-    coefficients = _for_serving(optimum.problem, f.matrix(optimum.solution.point.beta))
+    coefficients = optimum.problem.for_serving(f.matrix(optimum.solution.point.beta))
     symmetric = isinstance(f.loss, SoftmaxLoss) and not f.loss.reference
     if symmetric and optimum.problem.structure.intercept and optimum.constraints is None:
         coefficients[0] -= coefficients[0].mean()  # Adding the same to every class changes nothing.
     return coefficients
-
-
-def _for_serving(problem: Problem, per_column: torch.Tensor) -> Array:
-    return problem.in_layout(per_column / problem.objective.design.scales[:, None])
 
 
 def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
@@ -133,30 +123,3 @@ def _constraint_rows(optimum: Optimum) -> list[dict[str, Any]]:
         return []
     active = optimum.constraints.equal | (multipliers > 0)
     return [{"multiplier": m, "active": a} for m, a in zip(multipliers.tolist(), active.tolist(), strict=True)]
-
-
-def _uncertainty(engine: Engine, optimum: Optimum, figures: Figures, binding: int) -> tuple[Array | None, Array | None]:
-    """Standard errors and, if they all exist, a root of the covariance for intervals."""
-    problem, asked = optimum.problem, engine.options.standard_errors
-    reason = None
-    if binding:
-        reason = "Wald's standard errors do not hold for an estimate that a constraint binds."
-    elif figures.dispersion is None:
-        reason = "There are as many terms as rows, so none is left to estimate the spread from."
-    elif not errors_affordable(problem.objective, asked):
-        reason = (
-            f'The model is large. "standard_errors": true computes them, up to {MAX_ERRORS_ON_REQUEST:,} coefficients.'
-        )
-    if reason is not None or figures.dispersion is None:
-        if reason is not None and asked is not False:
-            engine.run.notices.append(Notice("no_standard_errors", f"Standard errors are left out. {reason}"))
-        return None, None
-    f, terms = optimum.objective, problem.structure.terms
-    root = covariance_root(f, optimum.solution.point, optimum.runaway)
-    root = root * (figures.dispersion / engine.data.total_weight) ** 0.5
-    errors, spread = errors_from(problem, root), None
-    if optimum.runaway is not None:
-        errors = errors.masked_fill(runaway_terms(problem, optimum.runaway), torch.nan)
-    elif isinstance(f.loss, ScalarLoss) and terms.width * f.size <= _MOST_SPREAD_ENTRIES:
-        spread = LinearMap.of(terms, engine.data.preparation, _for_serving(problem, root)).coefficients
-    return problem.in_layout(errors, np.nan), spread

@@ -70,7 +70,8 @@ def runaway_terms(problem: Problem, directions: Tensor) -> Tensor:
 
 
 def _null_space(f: LinearObjective, matrix: Tensor) -> Tensor:
-    matrix, scales = unit_diagonal(matrix if f.free is None else matrix[f.free][:, f.free])
+    matrix = matrix if f.free is None else matrix[f.free][:, f.free]
+    matrix, scales = unit_diagonal(matrix if f.ridge is None else matrix + f.flat_ridge.sign().diag())
     factor, failed = torch.linalg.cholesky_ex(matrix)
     if not failed and factor.diagonal().min() > 1e-4:
         return matrix[:, :0]

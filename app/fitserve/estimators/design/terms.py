@@ -118,9 +118,10 @@ class Terms(Struct, dict=True, frozen=True):
         numbers = np.arange(1, 1 + len(self.centres))
         parts = {name: numbers[rows] for name, rows in preparation.number_rows.items() if len(numbers)}
         crossed = [np.arange(1 + len(self.centres), self.starts[0])]
+        # With no intercept, the first category that is not shrunk takes its place and keeps every level.
+        first = next((index for index, each in enumerate(preparation.categories) if not each.is_shrunk), None)
         for index, (factor, start) in enumerate(zip(self.factors, self.starts, strict=False)):
-            # With no intercept, the first category takes its place and keeps every level.
-            drop = contrasts and (intercept or index > 0)
+            drop = contrasts and (intercept or index != first)
             axes = [
                 [code for code in range(size - 1) if not drop or code != preparation.categories[column].reference]
                 for column, size in zip(factor.categories, factor.sizes, strict=True)
@@ -134,6 +135,21 @@ class Terms(Struct, dict=True, frozen=True):
             parts[encoder.name] = np.arange(start, start + width)
         ordered = [parts[name] for name in preparation.columns if name in parts]
         return np.concatenate([np.arange(int(intercept)), *ordered, *crossed])
+
+    def shrunk(self, preparation: Preparation) -> dict[str, slice]:
+        """Names each factor that has a shrunk column in it, with its place in the layout."""
+        return {
+            ":".join(factor.parts): slice(start, start + factor.width)
+            for factor, start in zip(self.factors, self.starts, strict=False)
+            if any(preparation.categories[column].is_shrunk for column in factor.categories)
+        }
+
+    def is_shrunk(self, preparation: Preparation) -> Array:
+        """Marks the columns of the shrunk factors."""
+        flags = np.zeros(self.width, bool)
+        for place in self.shrunk(preparation).values():
+            flags[place] = True
+        return flags
 
     def has_units(self, preparation: Preparation) -> Array:
         """Which columns are in the units of some number column."""
