@@ -182,3 +182,18 @@ def policies(rows=4000, postcodes=150, seed=0):
 
 def number(**options):
     return {"type": "number"} | options
+
+
+def penguin_models(name):
+    """The penguins with a weight and a site, and the options of a model whose figures are known from R."""
+    birds = pd.DataFrame(penguins())
+    birds = birds.assign(w=birds.depth / 10, site=birds.island + birds.year.astype(str))
+    counts = ((birds.y - 2600) / 100).round()
+    y, options = {
+        "lm": (birds.y, {"kind": "linear"}),
+        "gamma": (birds.y, {"family": "gamma"}),
+        "probit": (birds.species == "Gentoo", {"family": "binomial", "link": "probit"}),
+        "poisson": (counts, {"family": "poisson"}),
+        "nb": (counts, {"family": "negative_binomial"}),
+    }[name]
+    return birds.assign(y=y).to_dict("list"), {"kind": "glm"} | options

@@ -29,6 +29,7 @@ _NEVER_JSON = (
     "sheet",
     "class",
     "group",
+    "cluster",
     "time",
     "description",
 )

@@ -60,6 +60,7 @@ class Training:
     validation: float | None = None  # The share to hold out, for a kind that does so itself.
     seconds_spent: float = 0.0  # On reading and preparing.
     folds: list[Split] | None = None  # A member of a blend is to cross-validate on these.
+    clusters: Array | None = None  # A code for each row.
 
     @property
     def rows(self) -> int:
@@ -159,6 +160,9 @@ class Estimator(Strict):
             wanted, example = " or ".join(self.needs_column), f'{{"name": "{self.needs_column[0]}"}}'
             return InvalidRequest(f"{kind} needs one {wanted} column or more; name one in types, as {example}.")
         return None
+
+    def objection_to_robust_errors(self, clustered: bool) -> str | None:
+        return f"cluster is for standard errors, which {self.kind} lacks; name a kind such as linear, logistic or glm"
 
     def distribution(self, y: Array, means: Array, weights: Array | None) -> Distribution:
         """Gives the family to measure these fitted means by, as if this kind had fitted them."""

@@ -77,6 +77,17 @@ class TrainingColumns:
                 groups = codes if groups is None else _joined(codes, groups)
         return replace(splitter, groups=groups, column=spec.group)
 
+    @cached_property
+    def clusters(self) -> Array | None:
+        if (name := self._spec.cluster) is None:
+            return None
+        with self.rows.table.locating():
+            codes = distinct(self.rows.table.require(name)).codes
+            _require_known(name, codes < 0, "names each row's cluster")
+        if codes.min() == codes.max():
+            raise InvalidValue(f"Column {quoted(name)} has one value, and clustered errors need several.", name)
+        return codes
+
     def _encode(self, types: tuple[TypeName, ...]) -> Encoded:
         spec, table = self._spec, self.rows.table
         typed = [
@@ -108,8 +119,6 @@ def _joined(groups: Array, copies: Array) -> Array:
     return connected_components(links, directed=False)[1][groups]
 
 
-def _require_known(name: str, missing: Array) -> None:
+def _require_known(name: str, missing: Array, role: str = "decides which rows are held out") -> None:
     if (row := first(missing)) is not None:
-        raise InvalidValue(
-            f"Column {quoted(name)} decides which rows are held out, so every row needs a value.", name, row
-        )
+        raise InvalidValue(f"Column {quoted(name)} {role}, so every row needs a value.", name, row)

@@ -65,6 +65,7 @@ def fit_member(
         validation,
         seconds,
         folds,
+        task.clusters,
     )
     with task.locating():
         fitted = estimator.fit(data, run)

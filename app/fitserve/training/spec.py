@@ -54,6 +54,7 @@ class FitSpec(Strict):
     offset: str | None = Field(None, description="A column added to the linear predictor.")
     exposure: str | None = Field(None, description="A column whose log is added to the linear predictor.")
     group: str | None = Field(None, description="A column whose equal values are held out together.")
+    cluster: str | None = Field(None, description="A column whose equal values share their errors, as in R's vcovCL.")
     time: str | None = Field(None, description="A date or number column: held-out rows are later than those fitted on.")
     interactions: list[Annotated[list[str], Field(min_length=2, max_length=5)]] = Field([], max_length=1000)
     positive: Label | None = Field(None, description="The event class of a two-class target.")
@@ -84,6 +85,8 @@ class FitSpec(Strict):
             raise ValueError(f"{kind} does {' or '.join(self.estimator.tasks)}, not {self.task}")
         if (self.offset is not None or self.exposure is not None) and not self.estimator.takes_offset:
             raise ValueError(f"{kind} takes no offset or exposure; glm, boosting and mlp do")
+        if self.cluster is not None and (reason := self.estimator.objection_to_robust_errors(clustered=True)):
+            raise ValueError(reason)
         if self.tune is not None and self.budget_seconds is not None:
             raise ValueError("give tune or budget_seconds, not both")
         if self.threshold is not None and self.costs is not None:
@@ -102,4 +105,4 @@ class FitSpec(Strict):
 
     def set_aside(self) -> set[str | None]:
         """Columns that have a role, and so are no features unless named as such."""
-        return {self.weight, self.offset, self.exposure, self.group}
+        return {self.weight, self.offset, self.exposure, self.group, self.cluster}

@@ -52,6 +52,11 @@ class LearningTask:
     def splitter(self) -> Splitter:
         return self.columns.splitter if self.which is None else self.columns.splitter.take(self.which)
 
+    @property
+    def clusters(self) -> Array | None:
+        codes = self.columns.clusters
+        return codes if codes is None or self.which is None else codes[self.which]
+
     def demands(self, estimator: Estimator) -> Demands:
         spec, types = self.spec, self.columns.types(estimator.input_requirements())
         roles, has_shrink = (spec.offset is not None, spec.exposure is not None), not spec.shrunk.isdisjoint(types)
@@ -106,7 +111,7 @@ def _named_as_in(table: Table, spec: FitSpec) -> FitSpec:
     def named(name: str) -> str:
         return table.require(name).name
 
-    roles = "target", "weight", "offset", "exposure", "group", "time"
+    roles = "target", "weight", "offset", "exposure", "group", "cluster", "time"
     return spec.model_copy(
         update={
             **{role: named(name) for role in roles if (name := getattr(spec, role)) is not None},

@@ -8,7 +8,7 @@ from fitserve.estimators.base import Training
 from fitserve.estimators.convex.constraints import constraints_on
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective
-from fitserve.estimators.convex.options import ConvexOptions
+from fitserve.estimators.convex.options import ConvexOptions, CovarianceName
 from fitserve.estimators.convex.penalty_search import Choice, Ridge, choose_strength
 from fitserve.estimators.convex.problem import Problem, Structure, null_model, pose
 from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
@@ -48,6 +48,13 @@ class Engine:
     run: Run
     estimates_theta: bool = False
     penalises_separation: bool = True
+
+    @property
+    def covariance(self) -> CovarianceName | None:
+        """With clusters, R's default is HC1 for lm and HC0 for any other model."""
+        if self.options.covariance is not None or self.data.clusters is None:
+            return self.options.covariance
+        return "HC1" if self.options.kind == "linear" else "HC0"
 
     def optimum(self) -> Optimum:
         with cores_for(self.data.rows * self.structure.terms.width * self.loss.outputs):

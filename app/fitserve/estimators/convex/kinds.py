@@ -119,6 +119,9 @@ class Softmax(ConvexOptions):
 
     kind: Literal["softmax"] = "softmax"
 
+    def objection_to_robust_errors(self, clustered: bool) -> str | None:
+        return "softmax takes HC0 or HC1" if self.covariance == "HC3" else super().objection_to_robust_errors(clustered)
+
     def fit(self, data: Training, run: Run) -> Fitted:
         from fitserve.estimators.convex.maxent import fit_softmax
 
@@ -138,6 +141,9 @@ class Maxent(ConvexOptions):
     kind: Literal["maxent"] = "maxent"
     feature_functions: list[FeatureFunction] | None = Field(None, min_length=1, max_length=2000)
     requirements = WORDS_COUNTED
+
+    def objection_to_robust_errors(self, clustered: bool) -> str | None:
+        return "maxent has no standard errors; softmax is the same model, and has them"
 
     def input_requirements(self) -> InputRequirements:
         return replace(super().input_requirements(), sparse_numbers=self.feature_functions is None)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from fitserve.data.levels import Label
 from fitserve.data.types import Bounded
@@ -13,6 +13,7 @@ from fitserve.preparation.requirements import InputRequirements
 from fitserve.solvers.names import SolverName
 from fitserve.validation import Strict
 
+CovarianceName = Literal["HC0", "HC1", "HC3"]
 Strength = Annotated[float, Field(ge=0, le=1e100)]
 
 
@@ -37,10 +38,22 @@ class ConvexOptions(Estimator):
     max_iter: int | None = Field(None, ge=1, le=1_000_000)
     constraints: list[Constraint] = Field([], max_length=1000)
     standard_errors: bool | None = Field(None, description="Default: computed unless the model is very large.")
+    covariance: CovarianceName | None = Field(None, description="Robust standard errors, as R's sandwich::vcovHC.")
 
     predictor = ConvexPredictor
     takes_interactions = takes_shrink = True
     min_cells_for_gpu = 20_000_000
+
+    @model_validator(mode="after")
+    def _covariance_is_possible(self) -> Self:
+        if self.covariance is not None and (reason := self.objection_to_robust_errors(clustered=False)):
+            raise ValueError(reason)
+        return self
+
+    def objection_to_robust_errors(self, clustered: bool) -> str | None:
+        if self.l2 or self.l1 or self.standard_errors is False:
+            return "covariance and cluster need standard errors, and so no l2 or l1; to penalise one column, use shrink"
+        return "cluster goes with HC0 or HC1, not HC3" if clustered and self.covariance == "HC3" else None
 
     def input_requirements(self) -> InputRequirements:
         """With no intercept, nothing would absorb a centring."""

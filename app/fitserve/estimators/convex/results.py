@@ -55,6 +55,10 @@ def results_of(
     response, terms = _response(f.loss, data.target.positive), problem.structure.terms
     errors, spread = uncertainty.errors_and_spread(figures) if estimable else (None, None)
     extras = (extras or {}) | ({"constraints": constraints} if constraints else {})
+    if errors is not None and engine.covariance is not None:
+        extras |= {"covariance": engine.covariance, "clusters": uncertainty.clusters and uncertainty.clusters.width}
+    elif not estimable and engine.covariance is not None and options.standard_errors is not False:
+        notices.append(Notice("no_standard_errors", "The fit needed a penalty, so it has no errors, robust or not."))
     if problem.shrinkage:
         effective = uncertainty.free_coefficients if estimable else None
         extras |= {
@@ -89,7 +93,8 @@ def results_of(
     resolved = {
         "l2": optimum.l2,
         "intercept": problem.structure.intercept,
-        "standard_errors": predictor.errors is not None,
+        "standard_errors": errors is not None,
+        "covariance": None if errors is None else engine.covariance,
     }
     resolved_method = {"solver": method.solver, "tol": method.tol, "max_iter": method.max_iter}
     held_out = optimum.choice.held_out if optimum.choice else None

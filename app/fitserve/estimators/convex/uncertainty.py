@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,9 @@ from fitserve.estimators.convex.inference import (
     errors_from,
 )
 from fitserve.estimators.convex.losses import ScalarLoss
+from fitserve.estimators.convex.sandwich import sandwich_root
 from fitserve.estimators.convex.separation import runaway_terms
+from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap
 from fitserve.notices import Notice
 
@@ -60,7 +63,19 @@ class Uncertainty:
     def root(self, figures: Figures) -> Tensor:
         """Gives S, with S S' the covariance of the solver's coefficients."""
         assert figures.dispersion is not None
-        return self._inverse_root * (figures.dispersion / self.engine.data.total_weight) ** 0.5
+        variance, optimum = figures.dispersion / self.engine.data.total_weight, self.optimum
+        if (name := self.engine.covariance) is None:
+            return self._inverse_root * variance**0.5
+        return sandwich_root(
+            optimum.objective, optimum.solution.point, self._inverse_root, variance, name, self.clusters
+        )
+
+    @cached_property
+    def clusters(self) -> Codes | None:
+        if (codes := self.engine.data.clusters) is None:
+            return None
+        numbers = (np.bincount(codes) > 0).cumsum() - 1  # These rows may lack some of the table's clusters.
+        return Codes(self.engine.run.tensor(numbers[codes]), int(numbers[-1]) + 1)
 
     def _objection(self, figures: Figures) -> str | None:
         if self.binding:
@@ -73,7 +88,8 @@ class Uncertainty:
 
     @property
     def _is_affordable(self) -> bool:
-        return errors_affordable(self.optimum.objective, self.engine.options.standard_errors)
+        asked = self.engine.options.standard_errors
+        return errors_affordable(self.optimum.objective, True if asked is None and self.engine.covariance else asked)
 
     @cached_property
     def _inverse_root(self) -> Tensor:

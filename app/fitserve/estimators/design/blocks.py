@@ -52,6 +52,10 @@ def bundled(blocks: Sequence[Block], rows: int) -> tuple[Block, ...]:
     return tuple(result)
 
 
+def unbundled(blocks: Sequence[Block]) -> list[Block]:
+    return [part for block in blocks for part in (block.parts if isinstance(block, Bundle) else [block])]
+
+
 def _plain_codes(block: Block) -> tuple[Codes, ...]:
     if isinstance(block, Bundle):
         return block.parts

@@ -15,6 +15,7 @@ MIN_SAMPLE_ROWS = 15_000
 SAMPLE_ROWS_A_COLUMN = 200
 WIDE_SAMPLE_ROWS, WIDE_SAMPLE_ROWS_A_COLUMN = 30_000, 50  # A wide design's sample grows more slowly.
 MIN_SAVING_BY_SAMPLING = 3
+MAX_DENSE_SUMS = 2**22  # Groups times levels.
 MAX_QR_WORK = 3e11  # Rows times columns squared. Past this, the Gram matrix alone decides the rank.
 
 
@@ -42,6 +43,10 @@ def sample_rows(rows: int, columns: int) -> int | None:
     size = min(SAMPLE_ROWS_A_COLUMN * columns, WIDE_SAMPLE_ROWS + WIDE_SAMPLE_ROWS_A_COLUMN * columns)
     size = max(size, MIN_SAMPLE_ROWS)
     return size if rows >= MIN_SAVING_BY_SAMPLING * size else None
+
+
+def sums_densely(groups: int, columns: int) -> bool:
+    return groups * columns <= MAX_DENSE_SUMS
 
 
 def can_afford_qr(rows: int, columns: int) -> bool:
