@@ -106,7 +106,7 @@ def evaluate(
     file: Data,
     target: Target,
     method: Annotated[
-        str, typer.Option(help="Or bias_variance, learning_curve, compare, information.")
+        str, typer.Option(help="Or bias_variance, learning_curve, compare, information, column_tests.")
     ] = "cross_validation",
     kind: Kind = None,
     features: Features = None,
@@ -130,6 +130,9 @@ def evaluate(
         print_table(
             titles, ([each["rows"], each["train_error"], each["validation_error"]] for each in result["points"])
         )
+    elif method == "column_tests":
+        titles = ["column", "df", result["test"].replace("_", " "), "p"]
+        print_table(titles, ([name, *each.values()] for name, each in result["columns"].items()))
     elif method == "information":
         titles = ["column", f"{result['unit']} of {result['entropy']:.4g} that it gives"]
         print_table(titles, ([name, each["mutual_information"]] for name, each in result["columns"].items()))

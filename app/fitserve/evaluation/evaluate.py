@@ -11,6 +11,7 @@ from fitserve.estimators.auto import Auto
 from fitserve.estimators.neural.kinds import Seq2seq
 from fitserve.estimators.run import Run
 from fitserve.evaluation.bias_variance import bias_variance
+from fitserve.evaluation.column_tests import tests_of_columns
 from fitserve.evaluation.compare import compare
 from fitserve.evaluation.cross_validation import cross_validate, learning_curve
 from fitserve.evaluation.information import information
@@ -27,6 +28,8 @@ def evaluate(table: Table, spec: EvaluationSpec, run: Run) -> dict[str, Any]:
     task = resolve(table, _for_comparing(table, spec) if spec.method == "compare" else spec, run)
     if spec.method == "information":
         result = information(task, spec.unit, run.notices)
+    elif spec.method == "column_tests":
+        result = tests_of_columns(task, run)
     elif spec.method == "compare":
         result = compare(task, spec.predictions or "")
     else:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from fitserve.training.spec import FitSpec
 
-Method = Literal["cross_validation", "bias_variance", "learning_curve", "compare", "information"]
+Method = Literal["cross_validation", "bias_variance", "learning_curve", "compare", "information", "column_tests"]
 
 _OPTIONS: dict[Method, set[str]] = {
     "cross_validation": {"folds", "group", "time"},
@@ -14,6 +14,7 @@ _OPTIONS: dict[Method, set[str]] = {
     "bias_variance": {"rounds"},
     "compare": {"predictions"},
     "information": {"unit"},
+    "column_tests": {"group", "time"},
 }
 
 
@@ -35,4 +36,5 @@ class EvaluationSpec(FitSpec):
         return self
 
     def set_aside(self) -> set[str | None]:
-        return super().set_aside() | {self.time, self.predictions}
+        """The tests of columns are of the very model that a fit would give, in which the time is a feature."""
+        return super().set_aside() | {None if self.method == "column_tests" else self.time, self.predictions}

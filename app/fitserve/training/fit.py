@@ -1,7 +1,7 @@
 """Fits one estimator on a task's rows."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fitserve.data.arrays import Array
@@ -48,13 +48,23 @@ def fit_member(
     requirements: InputRequirements | None = None,
     folds: list[Split] | None = None,
 ) -> Fit:
+    data = replace(training_data(task, estimator, run, requirements), validation=validation, folds=folds)
+    with task.locating():
+        fitted = estimator.fit(data, run)
+    member = Member(estimator.kind, 1.0, fitted.preparation or data.preparation, fitted.predictor)
+    return Fit([member], None, fitted.estimator, fitted.report, fitted.held_out, fitted.seen, prepared=data.prepared)
+
+
+def training_data(
+    task: LearningTask, estimator: Estimator, run: Run, requirements: InputRequirements | None = None
+) -> Training:
+    """Prepares the task's rows for an estimator, unless that cannot take them."""
     if objection := estimator.objection(task.demands(estimator)):
         raise objection
     started, requirements = time.monotonic(), requirements or estimator.input_requirements()
     preparation, prepared = prepare(task, requirements, run.notices)
-    schema, seconds = task.columns.encoded(requirements).schema, time.monotonic() - started
-    data = Training(
-        schema,
+    return Training(
+        task.columns.encoded(requirements).schema,
         preparation,
         prepared,
         task.target,
@@ -62,15 +72,9 @@ def fit_member(
         task.weights,
         task.spec.interactions,
         lambda: task.splitter,
-        validation,
-        seconds,
-        folds,
-        task.clusters,
+        seconds_spent=time.monotonic() - started,
+        clusters=task.clusters,
     )
-    with task.locating():
-        fitted = estimator.fit(data, run)
-    member = Member(estimator.kind, 1.0, fitted.preparation or preparation, fitted.predictor)
-    return Fit([member], None, fitted.estimator, fitted.report, fitted.held_out, fitted.seen, prepared=prepared)
 
 
 def prepare(task: LearningTask, requirements: InputRequirements, notices: list[Notice]) -> tuple[Preparation, Prepared]:

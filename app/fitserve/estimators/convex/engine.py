@@ -20,7 +20,7 @@ from fitserve.notices import Notice, NoticeCode
 from fitserve.solvers.constrained import Constraints, minimise_subject_to
 from fitserve.solvers.minimise import Method, Solution, minimise
 from fitserve.solvers.objective import Point
-from fitserve.wording import listed
+from fitserve.wording import counted, listed
 
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50
@@ -38,6 +38,19 @@ class Optimum:
     choice: Choice | None = None
     runaway: Tensor | None = None
 
+    @property
+    def active_constraints(self) -> list[bool]:
+        if self.constraints is None or self.solution.multipliers is None:
+            return []
+        return (self.constraints.equal | (self.solution.multipliers > 0)).tolist()
+
+    def doubts(self) -> list[Notice]:
+        if self.solution.converged:
+            return []
+        method, steps = self.method, counted(self.solution.iterations, "iteration")
+        detail = f"{method.solver} stopped after {steps}, short of tol = {method.tol:g}."
+        return [Notice("not_converged", f"{detail} Raise max_iter, or try another solver, link or penalty.")]
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -47,6 +60,7 @@ class Engine:
     data: Training
     run: Run
     estimates_theta: bool = False
+    is_quasi: bool = False  # The dispersion is estimated, even where the family fixes it.
     penalises_separation: bool = True
 
     @property

@@ -24,27 +24,19 @@ _MAX_FIRST_THETA = 1e3
 
 
 def fit_one_output(options: OneOutput, data: Training, run: Run) -> Fitted:
-    engine = _engine(options, options.response().shape, data, run)
-    return results_of(engine, engine.optimum())
+    return results_of(engine := engine_for(options, data, run), engine.optimum())
 
 
 def fit_glm(options: Glm, data: Training, run: Run) -> Fitted:
-    response = options.response()
-    has_theta, shape = options.family == "negative_binomial", response.shape
-    if estimates_theta := has_theta and shape is None:
-        require_support(data.y, response, 1.0, data.target.name)
-        mean = np.full(data.rows, data.shares @ data.y)
-        shape = min(shape_for(response, data.y, mean, data.weights) or 1.0, _MAX_FIRST_THETA)
-    engine = replace(_engine(options, shape, data, run), estimates_theta=estimates_theta, penalises_separation=False)
+    response, has_theta = options.response(), options.family == "negative_binomial"
+    engine = engine_for(options, data, run)
     optimum = engine.optimum()
     theta = cast(ScalarLoss, optimum.objective.loss).shape if has_theta else None
-    fitted = results_of(
-        engine, optimum, quasi=options.dispersion == "estimated", extras={"theta": theta} if has_theta else {}
-    )
-    if estimates_theta and theta == LARGEST_THETA:
+    fitted = results_of(engine, optimum, extras={"theta": theta} if has_theta else {})
+    if engine.estimates_theta and theta == LARGEST_THETA:
         detail = "The counts spread no more than Poisson's, so theta has no finite estimate; the fit is Poisson's."
         run.notices.append(Notice("theta_unbounded", detail))
-    resolved = {"link": response.link, "power": None if has_theta else shape, "theta": theta}
+    resolved = {"link": response.link, "power": None if has_theta else response.shape, "theta": theta}
     return replace(fitted, estimator=fitted.estimator.model_copy(update=resolved))
 
 
@@ -56,10 +48,17 @@ def shape_for(response: Response, y: Array, means: Array, weights: Array | None)
     return estimate_theta(torch.tensor(y), torch.tensor(means), torch.tensor(shares), 1.0)
 
 
-def _engine(options: OneOutput, shape: float | None, data: Training, run: Run) -> Engine:
+def engine_for(options: OneOutput, data: Training, run: Run) -> Engine:
     response = options.response()
     assert response.family is not None
     y = (data.y == data.target.positive).astype(np.float64) if data.classes else data.y
-    require_support(y, response, shape, data.target.name)
+    shape, estimates_theta = response.shape, response.family == "negative_binomial" and response.shape is None
+    require_support(y, response, 1.0 if estimates_theta else shape, data.target.name)
+    if estimates_theta:
+        shape = min(shape_for(response, y, np.full(data.rows, data.shares @ y), data.weights) or 1.0, _MAX_FIRST_THETA)
     structure = Structure(Terms.of(data.preparation, data.interactions), options.intercept is not False)
-    return Engine(options, structure, ScalarLoss(run.tensor(y), response.family, response.link, shape), data, run)
+    engine = Engine(options, structure, ScalarLoss(run.tensor(y), response.family, response.link, shape), data, run)
+    if not isinstance(options, Glm):
+        return engine
+    is_quasi = options.dispersion == "estimated"
+    return replace(engine, estimates_theta=estimates_theta, is_quasi=is_quasi, penalises_separation=False)

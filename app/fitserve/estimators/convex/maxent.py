@@ -23,9 +23,12 @@ from fitserve.wording import quoted, suggestion
 
 
 def fit_softmax(options: Softmax, data: Training, run: Run) -> Fitted:
+    return results_of(engine := softmax_engine(options, data, run), engine.optimum())
+
+
+def softmax_engine(options: Softmax, data: Training, run: Run) -> Engine:
     structure = Structure(Terms.of(data.preparation, data.interactions), options.intercept is not False)
-    engine = Engine(options, structure, SoftmaxLoss(run.tensor(data.y), data.classes, reference=False), data, run)
-    return results_of(engine, engine.optimum())
+    return Engine(options, structure, SoftmaxLoss(run.tensor(data.y), data.classes, reference=False), data, run)
 
 
 def fit_maxent(options: Maxent, data: Training, run: Run) -> Fitted:

@@ -33,6 +33,7 @@ class Structure:
     intercept: bool
     redundant: bool = False  # Keep every level and class even with no penalty, as maximum entropy does.
     allowed: Array | None = None  # (columns of the layout, outputs): which coefficients exist, if not all.
+    without: Array | None = None  # Columns of the layout that are left out.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def pose(structure: Structure, loss: Loss, data: Training, run: Run, *, penalise
         detail = f"The model would have over {MAX_COEFFICIENTS:,} coefficients; use fewer levels, words or classes."
         raise TooLarge(detail)
     shown = terms.columns(data.preparation, intercept=structure.intercept, contrasts=contrasts)
+    shown = shown if structure.without is None else shown[~np.isin(shown, structure.without)]
     design = _scaled_design(structure, data, run)
     columns = np.sort(shown[design.moments.cpu().numpy()[shown] > 0])
     if not len(columns):

@@ -6,14 +6,14 @@ from typing import Any
 from fitserve.data.arrays import Array, in_pieces
 from fitserve.estimators.base import FitReport, Fitted
 from fitserve.estimators.convex.engine import Engine, Optimum
-from fitserve.estimators.convex.inference import duality_gap, figures_of
+from fitserve.estimators.convex.inference import duality_gap
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.convex.uncertainty import Uncertainty
 from fitserve.estimators.design.linear_map import LinearMap
 from fitserve.estimators.response import Response
 from fitserve.notices import Notice
-from fitserve.wording import counted, listed
+from fitserve.wording import listed
 
 _MOST_HISTORY = 2000
 
@@ -22,61 +22,35 @@ def results_of(
     engine: Engine,
     optimum: Optimum,
     *,
-    quasi: bool = False,
     fields: dict[str, Array] | None = None,
     extras: dict[str, Any] | None = None,
 ) -> Fitted:
     """`fields` is more for the summary to show of each term, and `extras` of the model."""
     options, data, notices = engine.options, engine.data, engine.run.notices
     problem, f, solution, method = optimum.problem, optimum.objective, optimum.solution, optimum.method
-    penalised = bool(optimum.l2 or options.l1)
-    constraints = _constraint_rows(optimum)
-    uncertainty = Uncertainty(engine, optimum, sum(row["active"] for row in constraints))
-    estimable = not penalised and not engine.structure.redundant
-    figures = figures_of(
-        problem,
-        solution.point,
-        engine.run.tensor(data.prior_weights),
-        counted=uncertainty.free_coefficients if estimable else None,
-        quasi=quasi,
-        estimated_theta=engine.estimates_theta,
-    )
+    uncertainty = Uncertainty(engine, optimum)
+    estimable = uncertainty.is_estimable
     aliased = problem.aliased if estimable else problem.aliased[:0]
     if len(aliased):
         names = problem.structure.terms.names(data.preparation)
         detail = f"Earlier terms already determine {listed(names[column] for column in aliased)}: no estimate."
         notices.append(Notice("collinear", detail))
-    if not solution.converged:
-        detail = (
-            f"{method.solver} stopped after {counted(solution.iterations, 'iteration')}, short of tol = {method.tol:g}."
-        )
-        notices.append(Notice("not_converged", f"{detail} Raise max_iter, or try another solver, link or penalty."))
+    notices += optimum.doubts()
 
     response, terms = _response(f.loss, data.target.positive), problem.structure.terms
-    errors, spread = uncertainty.errors_and_spread(figures) if estimable else (None, None)
-    extras = (extras or {}) | ({"constraints": constraints} if constraints else {})
-    if errors is not None and engine.covariance is not None:
-        extras |= {"covariance": engine.covariance, "clusters": uncertainty.clusters and uncertainty.clusters.width}
-    elif not estimable and engine.covariance is not None and options.standard_errors is not False:
-        notices.append(Notice("no_standard_errors", "The fit needed a penalty, so it has no errors, robust or not."))
-    if problem.shrinkage:
-        effective = uncertainty.free_coefficients if estimable else None
-        extras |= {
-            "shrinkage": {name: problem.shrinkage[name] for name in problem.shrunk},
-            "effective_terms": effective,
-        }
+    errors, spread = uncertainty.errors_and_spread()
     predictor = ConvexPredictor(
         response,
         LinearMap.of(terms, data.preparation, _coefficients(optimum)),
         problem.shown,
         aliased,
-        figures,
+        uncertainty.figures,
         solution.history[:_MOST_HISTORY],
         errors,
         spread,
         problem.structure.allowed,
         fields or {},
-        extras,
+        (extras or {}) | _extras(uncertainty),
     )
     report = FitReport(
         solver=method.solver,
@@ -122,9 +96,14 @@ def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
     return Response(loss.family_name, loss.link_name, loss.shape, positive)
 
 
-def _constraint_rows(optimum: Optimum) -> list[dict[str, Any]]:
-    multipliers = optimum.solution.multipliers
-    if optimum.constraints is None or multipliers is None:
-        return []
-    active = optimum.constraints.equal | (multipliers > 0)
-    return [{"multiplier": m, "active": a} for m, a in zip(multipliers.tolist(), active.tolist(), strict=True)]
+def _extras(uncertainty: Uncertainty) -> dict[str, Any]:
+    """Gives what the summary shows of constraints, robust errors and shrinkage, where there are any."""
+    optimum, extras = uncertainty.optimum, dict[str, Any]()
+    if optimum.active_constraints and optimum.solution.multipliers is not None:
+        pairs = zip(optimum.solution.multipliers.tolist(), optimum.active_constraints, strict=True)
+        extras["constraints"] = [{"multiplier": multiplier, "active": active} for multiplier, active in pairs]
+    if (covariance := uncertainty.engine.covariance) and not uncertainty.objection:
+        extras |= {"covariance": covariance, "clusters": uncertainty.clusters and uncertainty.clusters.width}
+    if shrinkage := {name: optimum.problem.shrinkage[name] for name in optimum.problem.shrunk}:
+        extras |= {"shrinkage": shrinkage, "effective_terms": uncertainty.free_coefficients}
+    return extras

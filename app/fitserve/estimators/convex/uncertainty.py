@@ -15,6 +15,7 @@ from fitserve.estimators.convex.inference import (
     covariance_root,
     errors_affordable,
     errors_from,
+    figures_of,
 )
 from fitserve.estimators.convex.losses import ScalarLoss
 from fitserve.estimators.convex.sandwich import sandwich_root
@@ -29,30 +30,44 @@ _TOO_LARGE = f'The model is large. "standard_errors": true computes them, up to 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Is of a fit with no penalty but that of its shrunk columns, which counts as their prior, as in a mixed model."""
+    """The penalty of a shrunk column counts as its prior, as in a mixed model. Any other penalty rules errors out."""
 
     engine: Engine
     optimum: Optimum
-    binding: int  # How many constraints hold with equality.
+
+    @property
+    def is_estimable(self) -> bool:
+        return not (self.optimum.l2 or self.engine.options.l1 or self.engine.structure.redundant)
+
+    @cached_property
+    def figures(self) -> Figures:
+        engine = self.engine
+        return figures_of(
+            self.optimum.problem,
+            self.optimum.solution.point,
+            engine.run.tensor(engine.data.prior_weights),
+            counted=self.free_coefficients,
+            quasi=engine.is_quasi,
+            estimated_theta=engine.estimates_theta,
+        )
 
     @cached_property
     def free_coefficients(self) -> float | None:
         """Counts the coefficients. A shrunk one counts by the share of its precision that the rows give."""
         f = self.optimum.objective
-        if f.ridge is None:
-            return max(f.size - self.binding, 0)
-        if not self._is_affordable:
+        if not self.is_estimable or (f.ridge is not None and not self._is_affordable):
             return None
-        return max(f.size - self.binding - float(f.flat_ridge @ self._inverse_root.square().sum(1)), 0)
+        from_prior = 0 if f.ridge is None else float(f.flat_ridge @ self._inverse_root.square().sum(1))
+        return max(f.size - sum(self.optimum.active_constraints) - from_prior, 0)
 
-    def errors_and_spread(self, figures: Figures) -> tuple[Array | None, Array | None]:
+    def errors_and_spread(self) -> tuple[Array | None, Array | None]:
         """Gives the standard errors and, if it is small enough to store, a root of the covariance for intervals."""
         engine, problem, runaway = self.engine, self.optimum.problem, self.optimum.runaway
-        if reason := self._objection(figures):
-            if engine.options.standard_errors is not False:
+        if reason := self.objection:
+            if engine.options.standard_errors is not False and (self.is_estimable or engine.covariance):
                 engine.run.notices.append(Notice("no_standard_errors", f"Standard errors are left out. {reason}"))
             return None, None
-        root, terms = self.root(figures), problem.structure.terms
+        root, terms = self.root(), problem.structure.terms
         errors, spread = errors_from(problem, root), None
         if runaway is not None:
             errors = errors.masked_fill(runaway_terms(problem, runaway), torch.nan)
@@ -60,10 +75,10 @@ class Uncertainty:
             spread = LinearMap.of(terms, engine.data.preparation, problem.for_serving(root)).coefficients
         return problem.in_layout(errors, torch.nan), spread
 
-    def root(self, figures: Figures) -> Tensor:
+    def root(self) -> Tensor:
         """Gives S, with S S' the covariance of the solver's coefficients."""
-        assert figures.dispersion is not None
-        variance, optimum = figures.dispersion / self.engine.data.total_weight, self.optimum
+        assert self.figures.dispersion is not None
+        variance, optimum = self.figures.dispersion / self.engine.data.total_weight, self.optimum
         if (name := self.engine.covariance) is None:
             return self._inverse_root * variance**0.5
         return sandwich_root(
@@ -77,12 +92,16 @@ class Uncertainty:
         numbers = (np.bincount(codes) > 0).cumsum() - 1  # These rows may lack some of the table's clusters.
         return Codes(self.engine.run.tensor(numbers[codes]), int(numbers[-1]) + 1)
 
-    def _objection(self, figures: Figures) -> str | None:
-        if self.binding:
+    @property
+    def objection(self) -> str | None:
+        """Says why there are no standard errors, if there are none."""
+        if not self.is_estimable:
+            return "The fit needed a penalty."
+        if any(self.optimum.active_constraints):
             return "Wald's standard errors do not hold for an estimate that a constraint binds."
         if not self._is_affordable:
             return _TOO_LARGE
-        if figures.dispersion is None:
+        if self.figures.dispersion is None:
             return "There are as many terms as rows, so none is left to estimate the spread from."
         return None
 

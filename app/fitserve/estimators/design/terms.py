@@ -136,6 +136,32 @@ class Terms(Struct, dict=True, frozen=True):
         ordered = [parts[name] for name in preparation.columns if name in parts]
         return np.concatenate([np.arange(int(intercept)), *ordered, *crossed])
 
+    def interactions(self, preparation: Preparation) -> dict[tuple[str, ...], list[int]]:
+        """Gives the input columns that each interaction crosses, and its columns of the layout."""
+        factors, found = preparation.factors, dict[tuple[str, ...], list[int]]()
+        owners = [] if factors is None else factors.columns
+        for column, rows in enumerate(self.products, self.numbers.stop):
+            found.setdefault(tuple(owners[row] for row in rows), []).append(column)
+        for factor, start in zip(self.factors, self.starts, strict=False):
+            if len(factor.parts) > 1:
+                numbers = (owners[row] for row in factor.numbers)
+                parts = tuple(part if part in preparation.category_rows else next(numbers) for part in factor.parts)
+                found.setdefault(parts, []).extend(range(start, start + factor.width))
+        return found
+
+    def droppable(self, preparation: Preparation) -> dict[str, Array]:
+        """Names each column or interaction that is no part of a larger one, with its columns of the layout."""
+        own = {name: [1 + row for row in rows] for name, rows in preparation.number_rows.items()}
+        for name, index in preparation.category_rows.items():
+            own[name] = list(range(self.starts[index], self.starts[index + 1]))
+        crossed = self.interactions(preparation)
+        found = {(name,): own[name] for name in preparation.columns if name in own} | crossed
+        return {
+            ":".join(parts): np.array(columns)
+            for parts, columns in found.items()
+            if not any(set(parts) < set(other) for other in crossed)
+        }
+
     def shrunk(self, preparation: Preparation) -> dict[str, slice]:
         """Names each factor that has a shrunk column in it, with its place in the layout."""
         return {
