@@ -50,7 +50,7 @@ class Data(BaseModel):
 class FitBody(FitSpec, Data):
     """A fit request. With a file as the body, these fields and the estimator's options go in the query string."""
 
-    target: str = Field("y", description="The column to predict. It may be left out with X and y.")
+    target: str = Field("y", description="The column to predict. It may be left out with a formula, or X and y.")
 
 
 class EvaluationBody(EvaluationSpec, FitBody):

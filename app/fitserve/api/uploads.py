@@ -21,6 +21,7 @@ from fitserve.wording import quoted
 _DECIMALS: dict[Any, Decimal | None] = {None: None, "point": ".", ".": ".", "comma": ",", ",": ","}
 _NEVER_JSON = (
     "target",
+    "formula",
     "weight",
     "offset",
     "exposure",

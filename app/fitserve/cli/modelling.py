@@ -24,7 +24,8 @@ from fitserve.cli.shell import (
 
 commands = typer.Typer()
 
-Target = Annotated[str, typer.Option(help="The column to predict.")]
+Target = Annotated[str | None, typer.Option(help="The column to predict.")]
+Formula = Annotated[str | None, typer.Option(help="In place of --target and --features: 'y ~ ns(age, 4) + region'.")]
 Kind = Annotated[str | None, typer.Option(help="Such as logistic, glm or mlp.", show_default="auto")]
 Features = Annotated[str | None, typer.Option(help="Columns to use, between commas.", show_default="all")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write.", show_default="standard output")]
@@ -36,7 +37,8 @@ _FORMS: dict[str, Any] = {".parquet": "parquet", ".arrow": "arrow", ".json": "js
 def fit(
     name: str,
     file: Data,
-    target: Target,
+    target: Target = None,
+    formula: Formula = None,
     kind: Kind = None,
     features: Features = None,
     options: Options = None,
@@ -45,7 +47,7 @@ def fit(
 ) -> None:
     """Fit a new version of a model, and wait for it."""
     with connected(url) as client:
-        version = client.fit(name, data_of(file), **options_of(options, target=target, kind=kind, features=features))
+        version = client.fit(name, data_of(file), **_request(options, target, formula, kind, features))
     if json:
         print_json(version)
     else:
@@ -104,7 +106,8 @@ def summary(
 @commands.command()
 def evaluate(
     file: Data,
-    target: Target,
+    target: Target = None,
+    formula: Formula = None,
     method: Annotated[
         str, typer.Option(help="Or bias_variance, learning_curve, compare, information, column_tests.")
     ] = "cross_validation",
@@ -116,9 +119,7 @@ def evaluate(
 ) -> None:
     """Measure a way of fitting, without storing a model."""
     with connected(url) as client:
-        result = client.evaluate(
-            data_of(file), method=method, **options_of(options, target=target, kind=kind, features=features)
-        )
+        result = client.evaluate(data_of(file), method=method, **_request(options, target, formula, kind, features))
     if json:
         print_json(result)
     elif method == "cross_validation":
@@ -152,3 +153,12 @@ def report(
         page, output = client.report(ref), output or Path(f"{ref}.html")
         output.write_text(page, "utf-8")
     say(f"Wrote {output}.", err=True)
+
+
+def _request(
+    options: list[str] | None, target: str | None, formula: str | None, kind: str | None, features: str | None
+) -> dict[str, Any]:
+    fields = options_of(options, target=target, formula=formula, kind=kind, features=features)
+    if not fields.keys() & {"target", "formula"}:
+        raise typer.BadParameter("Give --target or --formula.")
+    return fields

@@ -74,7 +74,7 @@ def _nested(query: dict[str, Any], kind: type[FitSpec]) -> dict[str, Any]:
     if options and "estimator" in query:
         raise InvalidRequest(f"Give {min(options)!r} inside estimator, or leave estimator out.")
     fields = {name: value for name, value in query.items() if name not in options}
-    for given, name in ((fields, "features"), (options, "kinds")):
+    for given, name in ((fields, "features"), (fields, "exclude"), (options, "kinds")):
         if isinstance(names := given.get(name), str):
             given[name] = names.split(",") if names else []
     return fields | ({"estimator": options} if options else {})

@@ -13,6 +13,7 @@ from fitserve.estimators.registry import AnyEstimator
 from fitserve.model.deciding import GivenThreshold
 from fitserve.names import NAME
 from fitserve.settings import Device
+from fitserve.training.formula.translation import with_formula
 from fitserve.validation import Strict
 
 MAX_GRID = 500
@@ -47,8 +48,10 @@ class CostsSpec(Strict):
 
 class FitSpec(Strict):
     target: str = Field(description="The column to predict.")
+    formula: str | None = Field(None, description="R's notation for the target, features, interactions and shapes.")
     task: Task | None = None
     features: list[str] | None = Field(None, description="Default: every other column that can be learned from.")
+    exclude: list[str] = Field([], description="Columns to leave out of the default features.")
     types: dict[str, GivenType] = Field({}, description="Overrides the types that are inferred.")
     weight: str | None = Field(None, description="A column of prior weights.")
     offset: str | None = Field(None, description="A column added to the linear predictor.")
@@ -71,6 +74,11 @@ class FitSpec(Strict):
     description: str | None = Field(None, max_length=10_000, description="Kept on the version.")
     tags: dict[Tag, Tag] = Field({}, max_length=100, description="Kept on the version.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _formula_gives_its_fields(cls, fields: Any) -> Any:
+        return with_formula(fields) if isinstance(fields, dict) and isinstance(fields.get("formula"), str) else fields
+
     @field_validator("estimator", mode="before")
     @classmethod
     def _kind_may_be_implied(cls, value: Any) -> Any:
@@ -89,6 +97,8 @@ class FitSpec(Strict):
             raise ValueError(reason)
         if self.tune is not None and self.budget_seconds is not None:
             raise ValueError("give tune or budget_seconds, not both")
+        if self.features is not None and self.exclude:
+            raise ValueError("give features or exclude, not both")
         if self.threshold is not None and self.costs is not None:
             raise ValueError("give threshold or costs, not both")
         if self.group is not None and self.time is not None:

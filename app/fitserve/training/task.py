@@ -116,6 +116,7 @@ def _named_as_in(table: Table, spec: FitSpec) -> FitSpec:
         update={
             **{role: named(name) for role in roles if (name := getattr(spec, role)) is not None},
             "features": None if spec.features is None else list(dict.fromkeys(map(named, spec.features))),
+            "exclude": list(map(named, spec.exclude)),
             "types": {named(name): given for name, given in spec.types.items()},
             "interactions": [list(map(named, parts)) for parts in spec.interactions],
         }
@@ -130,7 +131,7 @@ def _feature_names(table: Table, spec: FitSpec) -> list[str]:
         )
     columns = spec.features
     if columns is None:
-        columns = [name for name in table.columns if name != spec.target and name not in roles]
+        columns = [name for name in table.columns if name not in (spec.target, *spec.exclude) and name not in roles]
         if len(table.columns) == 1:
             raise InvalidRequest('The data has no column but the target. "features": [] fits a constant.', spec.target)
     for parts in spec.interactions:
