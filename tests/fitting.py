@@ -20,6 +20,7 @@ from fitserve.evaluation.evaluate import evaluate
 from fitserve.evaluation.spec import EvaluationSpec
 from fitserve.model.explaining import ExplainOptions, explain_rows
 from fitserve.model.model import Model
+from fitserve.model.scoring import score_rows
 from fitserve.model.version import Version
 from fitserve.settings import Settings
 from fitserve.training.spec import FitSpec
@@ -75,7 +76,7 @@ class Fit:
         return self.model.predict(table_of(data), [] if notices is None else notices)
 
     def score(self, data):
-        return self.model.score(table_of(data), [])[1]
+        return score_rows(self.model, table_of(data), [])[1]
 
     def explain(self, data, **options):
         return explain_rows(self.model, table_of(data), ExplainOptions(**options), [])

@@ -19,7 +19,7 @@ def test_the_documented_steps_add_a_kind_that_meets_the_contract(tmp_path):
             "AnyKind = ",
             "from fitserve.estimators.centroid import Centroid\nAnyKind = Centroid | ",
         ),
-        ("store/format_2.py", "AnyPredictor = ", f"{record}\nAnyPredictor = Centroid | "),
+        ("store/format_4.py", "AnyPredictor = ", f"{record}\nAnyPredictor = Centroid | "),
     ):
         (package / file).write_text((package / file).read_text().replace(before, after, 1))
     command = [sys.executable, "-m", "pytest", "-q", "tests/estimators/test_contract.py", "-k", "centroid"]

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from fitserve.api.common import After, AfterNumber, ContextDep, IdempotencyKey, Limit, Name, Ref, Wait, reply
 from fitserve.api.jobs import Job, outcome_within
-from fitserve.api.openapi import EXAMPLE_COLUMNS, ExplainBody, FitBody, PredictBody, ScoreBody, replies, takes
+from fitserve.api.openapi import EXAMPLE_COLUMNS, FILE, ExplainBody, FitBody, PredictBody, ScoreBody, replies, takes
 from fitserve.api.predictions import Predictions
+from fitserve.api.table_replies import content_type, table_format
 from fitserve.api.uploads import upload_of
 from fitserve.model.influence import Effect, Importance
 from fitserve.model.version import Version
@@ -42,6 +43,8 @@ class Summary(Struct):
     dispersion: float | None
     importance: list[Importance]
     effects: list[Effect]
+    relativities: list[dict[str, Any]]
+    experience: dict[str, Any] | None
 
 
 _ROW_EXAMPLE = {"rows": [{"tenure": 4, "plan": "pro"}]}
@@ -95,6 +98,13 @@ async def summary(
 ) -> Response:
     """Each term's estimate in the user's units, with its standard error, p-value and 95% interval."""
     return reply(await catalogue.summary(context, ref, limit, after))
+
+
+@router.get("/{ref}/relativities", response_class=Response, responses={200: {"content": {"text/csv": FILE}}})
+async def relativities(context: ContextDep, request: Request, ref: Ref) -> Response:
+    """Every level, band and curve of a linear model against its base row. It is CSV, or as Accept says."""
+    form = table_format(request.headers.get("accept", "").encode("latin-1")) or "csv"
+    return Response(await catalogue.relativities(context, ref, form), media_type=content_type(form))
 
 
 @router.get("", responses=replies(Page[Version]))

@@ -48,6 +48,10 @@ def table_format(accept: bytes) -> TableFormat | None:
         return None
 
 
+def content_type(form: TableFormat) -> str:
+    return _TYPES[form] + "; charset=utf-8" * _TYPES[form].startswith("text/")
+
+
 class TableReplyWriter(Writer[Reply]):
     def __init__(self, scratch: Scratch, form: TableFormat) -> None:
         self._form, self._table = form, TableWriter(scratch.file(), form)
@@ -68,9 +72,8 @@ class TableReplyWriter(Writer[Reply]):
         if self._table.is_empty:
             raise InvalidRequest("There are no rows to predict.")
         self._table.finish(warnings)
-        media_type = _TYPES[self._form]
         headers = {
-            "content-type": media_type + "; charset=utf-8" * media_type.startswith("text/"),
+            "content-type": content_type(self._form),
             "fitserve-model": f"{request.key.name}@{request.key.version}",
             "fitserve-warnings": _warnings_header(warnings),
         }

@@ -84,13 +84,15 @@ def predict(
 @commands.command()
 def score(ref: Ref, file: Data = "-", options: Options = None, url: Url = None, json: Json = False) -> None:
     """Measure a model on rows that include the target."""
+    from fitserve.client.printing import experience_lines
+
     with connected(url) as client:
         scores = client.score(ref, data_of(file), **options_of(options))
     if json:
         return print_json(scores)
-    return print_metrics(
-        {f"{scores['rows']:,} rows": scores["metrics"], "a constant guess": scores["metrics"].get("constant")}
-    )
+    metrics = scores["metrics"]
+    print_metrics({f"{scores['rows']:,} rows": metrics, "a constant guess": metrics.get("constant")})
+    return say("\n".join(["", *experience_lines(metrics)])) if "tenths" in metrics else None
 
 
 @commands.command()
@@ -101,6 +103,13 @@ def summary(
     with connected(url) as client:
         found = client.summary(ref, limit)
     return print_json(found) if json else say(str(found))
+
+
+@commands.command()
+def relativities(ref: Ref, output: Output = None, url: Url = None) -> None:
+    """Write a linear model's tables of relativities as CSV."""
+    with connected(url) as client:
+        (output.write_bytes if output else sys.stdout.buffer.write)(client.relativities(ref).encode())
 
 
 @commands.command()

@@ -69,6 +69,11 @@ def summary(via: Exchange, /, ref: str, limit: int = 200) -> Flow[Summary]:
     return Summary((yield from via.call("GET", _model(ref, "summary"), None, {"limit": limit})).json())
 
 
+def relativities(via: Exchange, /, ref: str) -> Flow[str]:
+    """A linear model's tables of relativities, whole, as CSV."""
+    return (yield from via.call("GET", _model(ref, "relativities"))).text
+
+
 def report(via: Exchange, /, ref: str) -> Flow[str]:
     """The HTML page."""
     return (yield from via.call("GET", _model(ref, "report"))).text

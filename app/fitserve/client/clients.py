@@ -74,6 +74,7 @@ class _Calls(Generic[Http]):
     score = _Call(calls.score)
     explain = _Call(calls.explain)
     summary = _Call(calls.summary)
+    relativities = _Call(calls.relativities)
     report = _Call(calls.report)
     model = _Call(calls.model)
     models = _Call(calls.models)

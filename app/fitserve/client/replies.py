@@ -7,6 +7,8 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Raw
 
+from fitserve.client.printing import summary_lines
+
 
 class Version(TypedDict):
     name: str
@@ -107,58 +109,8 @@ def warnings_in(content: bytes, form: str, headers: Any) -> list[dict[str, Any]]
     return json.loads(last.custom_metadata[b"warnings"])
 
 
-_MOST_IMPORTANT = 15
-
-
 class Summary(dict[str, Any]):
     """The reply as a dict, which prints as R's summary does."""
 
     def __repr__(self) -> str:
-        terms, test = self["terms"], self.get("test", "z")
-        titles = {
-            "estimate": "Estimate",
-            "std_error": "Std. Error",
-            "statistic": f"{test} value",
-            "p_value": f"Pr(>|{test}|)",
-        }
-        titles |= {"mean": "Mean", "std": "Std. Dev."}
-        titles = {key: title for key, title in titles.items() if any(term.get(key) is not None for term in terms)}
-        rows = [["", *titles.values(), ""]]
-        for term in terms:
-            name = ("(Intercept)" if term["term"] == "intercept" else term["term"]) + (
-                f" [{term['class']}]" if "class" in term else ""
-            )
-            rows.append([name, *(_figure(term.get(key), key) for key in titles), _stars(term["p_value"])])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [f"Model: {self['model']}@{self['version']}", ""]
-        if terms:
-            lines.append("Coefficients:")
-            lines += [
-                " ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]).rstrip()
-                for row in rows
-            ]
-            lines += [f"... and {self['terms_total'] - len(terms):,} more"] if self["next"] else []
-        if "p_value" in titles:
-            lines += ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"]
-        figures = {"dispersion": "Dispersion", "null_deviance": "Null deviance", "deviance": "Residual deviance"}
-        figures |= {"df_residual": "Residual degrees of freedom", "aic": "AIC", "theta": "Theta"}
-        figures |= {"parameters": "Weights", "best_epoch": "Best epoch", "trees": "Trees"}
-        lines += ["", *(f"{title}: {self[key]:.7g}" for key, title in figures.items() if self.get(key) is not None)]
-        lines += [
-            f"{each['class']}: {', '.join(word['word'] for word in each['words'])}"
-            for each in self.get("telling_words", ())
-        ]
-        if leading := self.get("importance", [])[:_MOST_IMPORTANT]:
-            lines += ["", "Importance:", *(f"{each['importance']:6.1%}  {each['column']}" for each in leading)]
-        return "\n".join(lines)
-
-
-def _figure(value: float | None, key: str) -> str:
-    if value is None:
-        return "NA"
-    return f"{value:.5g}" if key != "p_value" else "<2e-16" if value < 2e-16 else f"{value:.3g}"
-
-
-def _stars(p_value: float | None) -> str:
-    marks = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
-    return next((mark for bound, mark in marks if p_value is not None and p_value < bound), "")
+        return "\n".join(summary_lines(self))

@@ -24,9 +24,13 @@ class TrainingProfile(Struct, frozen=True):
     sampled_rows: int  # How many rows the quantiles are from.
     level_shares: list[Array]  # Of each category, with the missing values last.
 
+    @property
+    def medians(self) -> Array:
+        return self.quantiles[:, len(QUANTILES) // 2]
+
     def ordinary_range(self, dates: Array) -> tuple[Array, Array]:
         """Gives the bounds that a new value seldom passes, however long its tail. `dates` marks those numbers."""
-        ends = np.array([self.minimum, self.quantiles[:, len(QUANTILES) // 2], self.maximum])
+        ends = np.array([self.minimum, self.medians, self.maximum])
         low, high = _widened(ends)
         # A positive amount in too large a unit comes near zero, which is far only on a scale of ratios.
         positive = (self.minimum > 0) & ~dates

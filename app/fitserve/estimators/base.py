@@ -61,6 +61,7 @@ class Training:
     seconds_spent: float = 0.0  # On reading and preparing.
     folds: list[Split] | None = None  # A member of a blend is to cross-validate on these.
     clusters: Array | None = None  # A code for each row.
+    exposure: Array | None = None
 
     @property
     def rows(self) -> int:

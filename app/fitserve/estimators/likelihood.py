@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from fitserve.data.arrays import Array
 from fitserve.estimators.convex.families import Family, family_named
+from fitserve.estimators.convex.links import LINKS
 from fitserve.estimators.response import Response, softmax_rows
 
 _MAX_ETA = 200.0  # Past this, a power of the mean could overflow.
 _LEAST_PROBABILITY = 1e-15
-_NULL_STEPS = 25
+_NULL_STEPS, _NULL_TOLERANCE, _LEAST_VARIANCE = 25, 1e-10, 1e-300
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,29 @@ class Likelihood:
         return math.sqrt(self.dispersion(eta)) if self.response.family == "gaussian" else 1.0
 
     def intercept(self, offset: Array | None) -> Array:
-        """Gives the constant eta that fits best beside the offset."""
+        """Gives the constant eta that fits best beside the offset, under any link."""
         if self.response.family is None:
             return np.log(np.bincount(self.y, self.weights, self.outputs) / self.weights.sum())
         intercept = self.response.eta_of_outputs(np.average(self.y[None], 1, self.weights))[0]
-        if offset is not None:
-            intercept = intercept - np.average(offset, weights=self.weights)
-            for _ in range(_NULL_STEPS * (self.response.link != "identity")):
-                gradient, curvature = self.derivatives(offset[:, None] + intercept)
-                intercept -= np.clip(gradient.sum() / curvature.sum(), -1, 1)
+        if offset is None:
+            return intercept
+        link, weights = LINKS[self.response.link], self.weights
+        # Some links give a positive mean only while eta stays above zero.
+        is_bounded = self._family.positive_mean and self.response.link in ("identity", "sqrt", "inverse")
+        if self.response.link == "log":
+            intercept = intercept - (top := offset.max()) - np.log(np.average(np.exp(offset - top), weights=weights))
+        else:
+            intercept = intercept - (offset.min() if is_bounded else np.average(offset, weights=weights))
+        is_exact = (self.response.family, self.response.link) in (("gaussian", "identity"), ("poisson", "log"))
+        for _ in range(0 if is_exact else _NULL_STEPS):  # Fisher scoring.
+            mu = self._mean(eta := offset[:, None] + intercept)
+            slope = link.slope(eta[:, 0], mu)
+            scaled = weights * slope / self._family.variance(mu).clip(min=_LEAST_VARIANCE)
+            step = scaled @ (mu - self.y) / (scaled @ slope)
+            step = min(step, eta.min() / 2) if is_bounded else step
+            intercept = intercept - (step if link.ratio_name is None else np.clip(step, -1, 1))
+            if not abs(step) > _NULL_TOLERANCE * max(abs(intercept[0]), 1):
+                break
         return intercept
 
     @cached_property
@@ -103,4 +117,4 @@ class Likelihood:
 
     def _mean(self, eta: Array) -> Array:
         link, eta = self.response.link, eta[:, 0]
-        return eta if link == "identity" else expit(eta) if link == "logit" else np.exp(eta.clip(-_MAX_ETA, _MAX_ETA))
+        return LINKS[link].mu(eta.clip(-_MAX_ETA, _MAX_ETA) if link == "log" else eta)

@@ -10,6 +10,7 @@ from fitserve.data.table import Table
 from fitserve.errors import Conflict, DomainError, InvalidRequest, NotFound
 from fitserve.model.metrics import HEADLINE, badness, require_metric
 from fitserve.model.model import Model
+from fitserve.model.scoring import score_rows
 from fitserve.model.version import Promotion
 from fitserve.notices import Notice
 from fitserve.store.models import ModelStore
@@ -45,8 +46,8 @@ def judge(models: ModelStore, tables: TableStore, name: str, new: Trained, rule:
         if key and previous:
             fitted_on |= _fitted_on_before(models, tables, key, previous, trial)
         trial = _fresh_rows(trial, fitted_on, new.version.warnings)
-        verdict.score = new.model.score(trial, [])[1].get(metric)
-        verdict.previous_score = previous.score(trial, [])[1].get(metric) if previous else None
+        verdict.score = score_rows(new.model, trial, [])[1].get(metric)
+        verdict.previous_score = score_rows(previous, trial, [])[1].get(metric) if previous else None
         if verdict.score is None or (previous and verdict.previous_score is None):
             raise Conflict(f"The dataset leaves {metric} undefined.")
         if (drop := badness(metric, verdict.score) - badness(metric, verdict.previous_score)) > rule.max_drop:

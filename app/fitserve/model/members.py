@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fitserve.data.arrays import Array, in_pieces
 from fitserve.estimators.convex.families import Distribution
-from fitserve.estimators.predictor import Predictor
+from fitserve.estimators.predictor import LinkedPredictor, Predictor
 from fitserve.estimators.response import Response
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
@@ -58,3 +58,12 @@ def outputs_of(members: Sequence[Member], blend: Blend | None, prepared: Sequenc
 
 def distribution_of(members: Sequence[Member], blend: Blend | None) -> Distribution:
     return members[0].predictor.distribution if blend is None else blend.response.distribution
+
+
+def response_of(members: Sequence[Member], blend: Blend | None) -> Response:
+    """Gives a regression's family and link."""
+    if blend is not None:
+        return blend.response
+    if isinstance(predictor := members[0].predictor, LinkedPredictor):
+        return predictor.response
+    return Response.of_family(predictor.distribution.family, predictor.distribution.shape)

@@ -92,6 +92,10 @@ def summarised(folds: list[Metrics]) -> dict[str, dict[str, float | None]]:
     return summary
 
 
+def mean_deviance(distribution: Distribution, y: Array, outputs: Array, weights: Array | None) -> float:
+    return float(_means(lambda rows: [distribution.unit_deviance(y[rows], outputs[rows])], outputs, weights)[0])
+
+
 def _for_numbers(y: Array, outputs: Array, weights: Array | None, distribution: Distribution) -> Metrics:
     centre = np.average(y, weights=weights)
 

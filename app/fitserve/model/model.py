@@ -1,7 +1,7 @@
 """A fitted model: from rows to outputs, by one way for every format and route."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,18 +19,17 @@ from fitserve.errors import InvalidRequest, InvalidValue
 from fitserve.estimators.boosting.forest import Forest
 from fitserve.estimators.convex.families import Distribution
 from fitserve.model.checking import InputCheck
-from fitserve.model.deciding import Costs, Cutoff, Threshold, by_threshold
-from fitserve.model.diagnostics import Plots, details_of
+from fitserve.model.deciding import Costs, Cutoff, Threshold
+from fitserve.model.diagnostics import Plots
 from fitserve.model.influence import Influence
+from fitserve.model.lift import ByColumn
 from fitserve.model.members import Blend, Member, distribution_of, outputs_of
-from fitserve.model.metrics import Metrics, metrics_of
 from fitserve.model.noise import Noise
 from fitserve.model.pacing import Pace
-from fitserve.model.rows import rows_that_count
+from fitserve.model.relativities import RelativityTable, relativity_tables
 from fitserve.notices import Notice
 from fitserve.preparation.prepared import Prepared
-from fitserve.wording import counted, listed, quoted
-from fitserve.workload import claim
+from fitserve.wording import listed
 
 _OF_ANY_MEMBER = "trees", "telling_words"
 # About what one row takes while it is worked on: in all, for each term, for each class, and in a network.
@@ -51,6 +50,7 @@ class Model(Struct, dict=True, frozen=True):
     influence: Influence | None = None
     cutoff: Cutoff | None = None  # Unless a request gives a threshold of its own.
     costs: Costs | None = None
+    experience: dict[str, Any] | None = None  # Actual against expected, as score gives it, on rows of the fit.
 
     @property
     def lead(self) -> Member:
@@ -119,9 +119,14 @@ class Model(Struct, dict=True, frozen=True):
         known = {*self.schema.inputs, *self.ignored} - {self.target.name}
         return names if set(names := [f"x{index}" for index in range(len(known))]) == known else []
 
+    @cached_property
+    def answer_bytes(self) -> int:
+        """About what a row's outputs take while they are worked on."""
+        return _ROW_BYTES + _OUTPUT_BYTES * self.output_width
+
     def pace(self, least_rows: int | None = None) -> Pace:
         terms = sum(len(each.preparation.means) + len(each.preparation.categories) for each in self.members)
-        row_bytes = _ROW_BYTES + _TERM_BYTES * terms + _OUTPUT_BYTES * self.output_width
+        row_bytes = self.answer_bytes + _TERM_BYTES * terms
         row_bytes += sum(_NETWORK_ROW_BYTES for each in self.members if each.predictor.is_network)
         row_bytes += sum(math.prod(image.shape) for each in self.members for image in each.preparation.images)
         usual = _NETWORK_PIECE_ROWS if self.has_network else _SLOW_PIECE_ROWS if self.is_slow else _PIECE_ROWS
@@ -148,33 +153,28 @@ class Model(Struct, dict=True, frozen=True):
     def predict(self, table: Table, notices: list[Notice]) -> Array:
         if not table.rows:
             return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
-        outputs, tally = [], Tally()
-        for _, piece in self.pace().pieces(table):
-            with piece.locating():
-                outputs.append(self.outputs(self.prepare(piece, tally)[1]))
-        notices += tally.notices()
-        return np.concatenate(outputs)
+        return np.concatenate([outputs for _, _, outputs in self.answered(table, notices)])
 
-    def score(self, table: Table, notices: list[Notice], threshold: Threshold | None = None) -> tuple[int, Metrics]:
-        """Gives the rows that counted, and the metrics; weighted if the table has the column that training was."""
-        if not table.rows:
-            raise InvalidRequest("There are no rows to score.")
-        claim("scores", table.rows * (_ROW_BYTES + _OUTPUT_BYTES * self.output_width))
-        name = self.target.name
-        weight = self.weight if self.weight is not None and table.find(self.weight) else None
-        with table.locating():
-            y = self.target.encode(table.require(name))
-        rows = rows_that_count(table, name, y, weight, self.schema.exposure, notices)
-        y = rows.y
-        if self.target.classes is not None:
-            y = y.astype(np.intp)
-            if unseen := int((y == len(self.target.classes)).sum()):
-                detail = f"{quoted(name)} is none of {listed(self.target.classes)} in {counted(unseen, 'row')}."
-                notices.append(Notice("unseen_class", f"{detail} They count as wrong.", name))
-        scored = self.target, self.distribution, y, self.predict(rows.table, notices), rows.weights
-        metrics = metrics_of(*scored, self.cutoff_for(threshold))
-        details = details_of(*scored, metrics.get("confusion"))
-        return len(y), metrics | details | by_threshold(self.target, y, scored[3], rows.weights, self.costs, metrics)
+    def answered(self, table: Table, notices: list[Notice]) -> Iterator[tuple[slice, Features, Array]]:
+        """Gives each piece of the rows, with its features and its outputs."""
+        tally = Tally()
+        for start, piece in self.pace().pieces(table):
+            with piece.locating():
+                features, prepared = self.prepare(piece, tally)
+                outputs = self.outputs(prepared)
+            yield slice(start, start + piece.rows), features, outputs
+        notices += tally.notices()
+
+    def by_column(self, most: int) -> ByColumn:
+        """Is for the columns that matter most."""
+        shapes = [shape for member in self.members for shape in member.preparation.shapes]
+        cuts = {shape.column: shape.cuts for shape in shapes if shape.cuts is not None}
+        leading = [each.column for each in self.influence.importance] if self.influence else list(self.schema.inputs)
+        return ByColumn(self.schema, self.profile, cuts, leading[:most])
+
+    @cached_property
+    def relativities(self) -> list[RelativityTable]:
+        return relativity_tables(self.schema, self.profile, self.members)
 
     def cutoff_for(self, threshold: Threshold | None) -> Cutoff | None:
         return self.cutoff if threshold is None else threshold.cutoff(self.target)
@@ -185,7 +185,8 @@ class Model(Struct, dict=True, frozen=True):
         for member in self.members[::-1]:
             own = member.predictor.summary(member.preparation, self.target, page)
             summary |= own if len(self.members) == 1 else {name: own[name] for name in _OF_ANY_MEMBER if name in own}
-        return summary | structs.asdict(self.influence or Influence([], []))
+        tables = {"relativities": [table.shown(page) for table in self.relativities], "experience": self.experience}
+        return summary | structs.asdict(self.influence or Influence([], [])) | tables
 
     def _require_no_extra_position(self, table: Table) -> None:
         known = {*self.schema.inputs, *self.ignored, "y"}

@@ -18,9 +18,11 @@ class LabelledRows:
     table: Table
     y: Array
     weights: Array | None
+    exposure: Array | None = None
 
     def take(self, rows: Array) -> "LabelledRows":
-        return LabelledRows(self.table.take(rows), self.y[rows], None if self.weights is None else self.weights[rows])
+        weights, exposure = (None if each is None else each[rows] for each in (self.weights, self.exposure))
+        return LabelledRows(self.table.take(rows), self.y[rows], weights, exposure)
 
 
 def rows_that_count(
@@ -54,11 +56,11 @@ def rows_that_count(
         rows = without(replace(rows, weights=weights), weights == 0, weight, "a weight of zero")
     if exposure is not None:
         with rows.table.locating():
-            unexposed = read_numbers(rows.table.require(exposure)) == 0
+            unexposed = (amounts := read_numbers(rows.table.require(exposure))) == 0
             if (row := first(unexposed & (rows.y != 0))) is not None:
                 detail = (
                     f"{quoted(target)} is not 0 where the exposure {quoted(exposure)} is; correct or remove the row."
                 )
                 raise InvalidValue(detail, exposure, row)
-        rows = without(rows, unexposed, exposure, "zero exposure")
+        rows = without(replace(rows, exposure=amounts), unexposed, exposure, "zero exposure")
     return rows

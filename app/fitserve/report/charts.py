@@ -36,7 +36,7 @@ class Axis:
 @dataclass(frozen=True)
 class Series:
     points: Sequence[Sequence[float]]
-    style: str  # line, second, dots or guide.
+    style: str  # line, second, dots, band or guide.
     name: str = ""
 
 

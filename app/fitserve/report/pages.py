@@ -11,6 +11,7 @@ from fitserve.model.influence import Effect
 from fitserve.model.model import Model
 from fitserve.model.version import Version
 from fitserve.report.charts import Axis, Chart, Series, chart
+from fitserve.report.tariff import lift_chart, relativities_of
 
 _MOST_TERMS, _MOST_CLASSES, _MOST_INPUTS = 30, 12, 60
 _MOST_COLUMNS = 15
@@ -20,6 +21,7 @@ METRICS = {
     "auc": ("AUC", "How well it ranks: 0.5 is chance, 1 is perfect"),
     "f1": ("F1", "Precision and recall together; higher is better"),
     "log_loss": ("Log loss", "The cost of its probabilities; lower is better"),
+    "deviance_explained": ("Deviance explained", "The share of a constant's loss that it removes"),
     "r2": ("R²", "The share of the variation that it explains"),
     "rmse": ("RMSE", "A typical error, with large ones counting more"),
     "mae": ("MAE", "The average size of an error"),
@@ -73,6 +75,11 @@ def report_page(model: Model, version: Version) -> str:
             terms_total=summary["terms_total"],
             words=summary.get("telling_words", [])[:_MOST_CLASSES],
             confusion=_confusion(version),
+            relativities=relativities_of(model),
+            experience=(experience := model.experience),
+            lift_chart=experience and lift_chart(experience),
+            by_column=experience
+            and [(each["column"], "level", each["levels"]) for each in experience["actual_vs_expected"]],
         )
     )
 

@@ -3,11 +3,14 @@
 import logging
 import sys
 from collections.abc import Callable, Iterable
+from io import BytesIO
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from fitserve.errors import CorruptStore, NotFound
+from fitserve.data.writers import TableFormat, TableWriter
+from fitserve.errors import CorruptStore, InvalidRequest, NotFound
+from fitserve.model.relativities import MAX_INPUTS
 from fitserve.model.version import Version
 from fitserve.report import pages
 from fitserve.service.cache import Loaded
@@ -72,6 +75,22 @@ async def summary(context: Context, ref: str, limit: int, after: int) -> dict[st
     found = await context.admission.run(model.summary, slice(after, after + limit))
     more = after + limit < found["terms_total"]
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
+
+
+async def relativities(context: Context, ref: str, form: TableFormat) -> bytes:
+    key, model, _ = await context.cache.get(ref)
+
+    def written() -> bytes:
+        if not model.relativities:
+            detail = f"{key.name}@{key.version} has no relativities. They need a linear, logistic or glm model"
+            raise InvalidRequest(f"{detail} with no text and up to {MAX_INPUTS} inputs, fitted by a recent release.")
+        writer = TableWriter(file := BytesIO(), form)
+        for table in model.relativities:
+            writer.write(table.as_arrow())
+        writer.finish([])
+        return file.getvalue()
+
+    return await context.admission.run(written)
 
 
 async def report(context: Context, ref: str) -> str:

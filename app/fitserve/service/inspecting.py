@@ -9,6 +9,7 @@ from fitserve.data.readers.upload import Upload
 from fitserve.model.deciding import GivenThreshold
 from fitserve.model.explaining import ExplainOptions, Explanation, explain_rows
 from fitserve.model.metrics import HEADLINE
+from fitserve.model.scoring import score_rows
 from fitserve.notices import Notice
 from fitserve.service.context import Context
 from fitserve.service.intake import read_table
@@ -41,7 +42,7 @@ async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any
     def work() -> Scores:
         fields, table = read_table(context, upload, query, model.wanted)
         notices = list(table.warnings)
-        rows, metrics = model.score(table, notices, validated(ScoreOptions, fields).threshold)
+        rows, metrics = score_rows(model, table, notices, validated(ScoreOptions, fields).threshold)
         return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
 
     return await context.admission.run(work)

@@ -5,7 +5,16 @@ store something else, add format 5 with an upgrade function from this one. Addin
 """
 
 from fitserve.store import format_2, format_3
-from fitserve.store.format_2 import ArrayName, Record
+from fitserve.store.format_2 import (
+    ArrayName,
+    BaggedNetwork,
+    Discriminant,
+    Forest,
+    NaiveBayes,
+    Record,
+    Seq2seq,
+    Supervised,
+)
 from fitserve.store.format_3 import Json
 
 
@@ -30,18 +39,28 @@ class Preparation(format_2.Preparation):
     shapes: list[Shape]
 
 
+class Convex(format_2.Convex, tag="convex"):
+    volumes: ArrayName | None
+
+
+AnyPredictor = Convex | NaiveBayes | Discriminant | Supervised | Seq2seq | Forest | BaggedNetwork
+
+
 class Member(format_2.Member):
     preparation: Preparation
+    predictor: AnyPredictor
 
 
 class Model(format_3.Model):
     members: list[Member]  # type: ignore[assignment]
+    experience: Json | None
 
 
 def upgrade_model(model: Json) -> Json:
     """Takes a model of format 3."""
-    return model | {"members": list(map(_upgraded_member, model["members"]))}
+    return model | {"members": list(map(_upgraded_member, model["members"])), "experience": None}
 
 
 def _upgraded_member(member: Json) -> Json:
-    return member | {"preparation": member["preparation"] | {"shapes": []}}
+    predictor = member["predictor"] | ({"volumes": None} if member["predictor"]["form"] == "convex" else {})
+    return member | {"preparation": member["preparation"] | {"shapes": []}, "predictor": predictor}

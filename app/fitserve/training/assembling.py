@@ -1,5 +1,6 @@
 """Makes a model of a fit: its figures, its threshold, its intervals and what it shows of its columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,11 @@ from fitserve.data.table import Table
 from fitserve.errors import InvalidRequest
 from fitserve.model import noise
 from fitserve.model.deciding import Costs, Cutoff, cheapest_threshold
+from fitserve.model.deviance import with_deviance_explained
 from fitserve.model.diagnostics import plots_of
-from fitserve.model.members import distribution_of, outputs_of
-from fitserve.model.metrics import held_out_metrics, metrics_of
+from fitserve.model.lift import Experience, has_amounts, ranking
+from fitserve.model.members import distribution_of, outputs_of, response_of
+from fitserve.model.metrics import Metrics, held_out_metrics, metrics_of
 from fitserve.model.model import Model, require_finite
 from fitserve.model.version import MetricSets
 from fitserve.training.fit import Fit
@@ -30,6 +33,7 @@ Seen = tuple[Array | slice, Array]
 
 _FEW_CLASSES, _MAX_OUTPUTS = 10, 5_000_000
 _MAX_BLEND_MEASURED_ROWS = 5000
+_MAX_EXPERIENCE_ROWS, _EXPERIENCE_COLUMNS = 20_000, 6
 
 
 def require_decidable(task: LearningTask) -> None:
@@ -68,9 +72,16 @@ def assembled(
     if costs is not None and (positive := target.positive) is not None:
         _, _, y, outputs, weights = best_known
         cutoff = Cutoff(positive, cheapest_threshold(costs, y == positive, outputs[:, positive], weights))
-    metrics = MetricSets(metrics_of(*scored(*seen), cutoff=cutoff), None, None)  # type: ignore[misc]
+
+    def measures(measure: Callable[..., Metrics], rows: Array | slice, outputs: Any) -> Metrics:
+        *_, y, _, weights = arguments = scored(rows, outputs)
+        offset = None if encoded.features.offset is None else encoded.features.offset[rows]
+        response = response_of(fit.members, fit.blend)
+        return with_deviance_explained(measure(*arguments, cutoff=cutoff), response, y, weights, offset)
+
+    metrics = MetricSets(measures(metrics_of, *seen), None, None)
     if held is not None:
-        metrics.validation = held_out_metrics(*scored(held.rows, held), cutoff=cutoff)  # type: ignore[misc]
+        metrics.validation = measures(held_out_metrics, held.rows, held)
         source = f"{counted(len(held.rows), 'held-out row')}, from {held.method}."
         metrics.validation_source = " ".join([source, task.splitter.described, held.choice]).strip()
     plots = plots_of(*best_known, held_out=held is not None)  # type: ignore[misc]
@@ -85,7 +96,23 @@ def assembled(
     model = Model(
         schema, profile, target, spec.weight, unused, fit.members, plots, fit.blend, spread, None, cutoff, costs
     )
-    return structs.replace(model, influence=influence_of(model, encoded.features, spec.seed)), metrics
+    model = structs.replace(model, influence=influence_of(model, encoded.features, spec.seed))
+    if has_amounts(target):
+        experience = _experience(model, task, encoded.features, (held.rows, held.outputs) if held else seen)
+        model = structs.replace(model, experience={"held_out": held is not None} | experience)
+    return model, metrics
+
+
+def _experience(model: Model, task: LearningTask, features: Features, seen: Seen) -> dict[str, Any]:
+    """Counts and amounts of money are too noisy for a sample. For other targets one does, and spares time."""
+    rows, outputs = seen
+    if model.distribution.family in ("gaussian", "binomial") and len(outputs) > _MAX_EXPERIENCE_ROWS:
+        some = np.sort(np.random.default_rng(0).choice(len(outputs), _MAX_EXPERIENCE_ROWS, replace=False))
+        rows, outputs = some if isinstance(rows, slice) else rows[some], outputs[some]
+    weighing = (None if each is None else each[rows] for each in (task.weights, task.columns.rows.exposure))
+    experience = Experience.of(model.target, task.y[rows], outputs, *weighing)
+    (by_column := model.by_column(_EXPERIENCE_COLUMNS)).add(features, experience, rows)
+    return {"rows": len(outputs)} | ranking(experience) | {"actual_vs_expected": by_column.tables()}
 
 
 def _noise(task: LearningTask, encoded: Encoded, held: HeldOut) -> noise.Noise | None:

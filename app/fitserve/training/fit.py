@@ -73,7 +73,8 @@ def training_data(
         task.spec.interactions,
         lambda: task.splitter,
         seconds_spent=time.monotonic() - started,
-        clusters=task.clusters,
+        clusters=task.own(task.columns.clusters),
+        exposure=task.own(task.columns.rows.exposure),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitserve.data.arrays import Array
 from fitserve.data.encoders.category import MISSING_LEVEL, CategoryEncoder
-from fitserve.data.encoders.number import DateEncoder, NumericEncoder, OrdinalEncoder
+from fitserve.data.encoders.number import NumericEncoder
 from fitserve.data.features import Features
 from fitserve.data.tally import Tally
 from fitserve.model.influence import Effect, Importance, Influence
@@ -21,7 +21,6 @@ _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 8, 256, 1_000_000  # Cells of all the altered
 _MAX_NETWORK_ROWS = 32
 _EFFECT_COLUMNS, _EFFECT_POINTS, _EFFECT_ROWS = 6, 12, 48
 _MAX_EFFECT_CLASSES = 20
-_SECONDS_A_DAY = 86_400
 
 
 def influence_of(model: Model, features: Features, seed: int) -> Influence:
@@ -142,8 +141,4 @@ def _grid(model: Model, name: str) -> tuple[Array, list[Any]] | None:
     source = schema.number_owners.index(name)
     if len(values := np.unique(profile.quantiles[source, ::2])) < 2:
         values = np.unique([profile.minimum[source], profile.maximum[source]])
-    if isinstance(encoder, DateEncoder):
-        return values, np.datetime_as_string((values * _SECONDS_A_DAY).round().astype("M8[s]"), "auto").tolist()
-    if isinstance(encoder, OrdinalEncoder):
-        return values, [encoder.levels[int(rank) - 1] for rank in values]
-    return values, values.tolist()
+    return values, encoder.shown(values)

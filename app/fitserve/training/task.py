@@ -52,10 +52,8 @@ class LearningTask:
     def splitter(self) -> Splitter:
         return self.columns.splitter if self.which is None else self.columns.splitter.take(self.which)
 
-    @property
-    def clusters(self) -> Array | None:
-        codes = self.columns.clusters
-        return codes if codes is None or self.which is None else codes[self.which]
+    def own(self, of_all_rows: Array | None) -> Array | None:
+        return of_all_rows if of_all_rows is None or self.which is None else of_all_rows[self.which]
 
     def demands(self, estimator: Estimator) -> Demands:
         spec, types = self.spec, self.columns.types(estimator.input_requirements())

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from fitserve.data.arrays import Array
+from fitserve.data.clock import SECONDS_A_DAY
 from fitserve.data.dates import DateNotation, day_of, learn_days, read_days
 from fitserve.data.encoders.base import Encoder
 from fitserve.data.levels import Matcher, distinct, spelling
@@ -31,6 +35,10 @@ class NumericEncoder(Encoder, frozen=True):
     def read(self, column: Column) -> Sequence[Array]:
         """Gives `width` arrays with a value for each row, or NaN."""
         raise NotImplementedError
+
+    def shown(self, values: Array) -> list[Any]:
+        """Gives some encoded values as a user would write them."""
+        return values.tolist()
 
 
 class NumberEncoder(NumericEncoder, tag="number", frozen=True):
@@ -69,6 +77,9 @@ class OrdinalEncoder(NumericEncoder, tag="ordinal", frozen=True):
     def read(self, column: Column) -> Sequence[Array]:
         return [distinct(column).mapped(self.value_of)]
 
+    def shown(self, values: Array) -> list[Any]:
+        return [self.levels[int(rank) - 1] for rank in values]
+
 
 class DateEncoder(NumericEncoder, tag="date", frozen=True):
     """Reads a date as days since 1970."""
@@ -80,6 +91,9 @@ class DateEncoder(NumericEncoder, tag="date", frozen=True):
 
     def read(self, column: Column) -> Sequence[Array]:
         return [read_days(column, self.notation)]
+
+    def shown(self, values: Array) -> list[Any]:
+        return np.datetime_as_string((values * SECONDS_A_DAY).round().astype("M8[s]"), "auto").tolist()
 
 
 class VectorEncoder(NumericEncoder, tag="vector", frozen=True):

@@ -30,20 +30,33 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
     allowed: Array | None = None
     fields: dict[str, Array] = {}  # More to show for each term.
     extras: dict[str, Any] = {}  # More to show for the model.
+    volumes: Array | None = None  # The rows and exposure of each cell of categories. The intercept has those of all.
 
     def eta(self, prepared: Prepared, response: Response) -> Array:
         return self.linear.apply(prepared)
 
+    @cached_property
+    def is_unbounded(self) -> Array:
+        """Marks the layout's columns whose estimates run off to infinity."""
+        flags = np.zeros(self.linear.terms.width, bool)
+        if self.errors is not None:
+            flags[self.shown] = np.isnan(self.errors[self.shown, 0])
+            flags[self.aliased] = False
+        return flags
+
+    @cached_property
+    def _has_covariance(self) -> bool:
+        return self.spread is not None and not self.is_unbounded.any()
+
     @property
     def has_intervals(self) -> bool:
-        has_errors = self.spread is not None and self.figures.dispersion is not None
-        return has_errors and self.response.family not in (None, "binomial", "tweedie")
+        return self._has_covariance and self.response.family not in (None, "binomial", "tweedie")
 
     def intervals(self, prepared: Prepared, kind: str, level: float) -> Array:
         family, link, dispersion = self.response.family, self.response.link, self.figures.dispersion
-        if self.spread is None or family is None or dispersion is None:
+        if self.spread is None or not self._has_covariance or family is None or dispersion is None:
             return super().intervals(prepared, kind, level)
-        eta, quantile = self.with_offset(prepared)[:, 0], self._quantile((1 + level) / 2)
+        eta, quantile = self.with_offset(prepared)[:, 0], self.quantile((1 + level) / 2)
 
         def variance(rows: slice) -> Array:
             roots = self._root.apply(prepared if rows.stop - rows.start == len(eta) else prepared.take(rows))
@@ -64,7 +77,7 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
         assert self.spread is not None
         return LinearMap(self.linear.terms, self.spread)
 
-    def _quantile(self, share: float) -> float:
+    def quantile(self, share: float) -> float:
         return _quantile(share, self.figures.df_residual if self.figures.t_tests else None)
 
     def summary(self, preparation: Preparation, target: Target, page: slice) -> dict[str, Any]:
@@ -73,10 +86,7 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
         fields = {"estimate": estimates} | self._tests(estimates)
         for test in fields.keys() & {"statistic", "p_value"}:  # A shrunk level is predicted, and not tested.
             fields[test][self.linear.terms.is_shrunk(preparation)] = np.nan
-        if ratio := LINKS[self.response.link].ratio_name:
-            bounds = {ratio: "estimate", f"{ratio}_low": "ci_low", f"{ratio}_high": "ci_high"}
-            with np.errstate(over="ignore"):
-                fields |= {name: np.exp(fields[source]) for name, source in bounds.items() if source in fields}
+        fields |= self.ratios(fields)
         softmax = self.response.family is None
         labels = (target.classes or [])[self.response.reference :] if softmax else None
         present = np.ones(estimates.shape, bool) if self.allowed is None else self.allowed
@@ -87,6 +97,14 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
             summary["telling_words"] = self._telling_words(preparation, target)
         return summary
 
+    def ratios(self, fields: dict[str, Array]) -> dict[str, Array]:
+        """Gives the exponentials of the estimates and their intervals, where the link makes those ratios."""
+        if (ratio := LINKS[self.response.link].ratio_name) is None:
+            return {}
+        bounds = {ratio: "estimate", f"{ratio}_low": "ci_low", f"{ratio}_high": "ci_high"}
+        with np.errstate(over="ignore"):
+            return {name: np.exp(fields[source]) for name, source in bounds.items() if source in fields}
+
     def _tests(self, estimates: Array) -> dict[str, Array]:
         if self.errors is None:
             return {}
@@ -94,7 +112,7 @@ class ConvexPredictor(LinkedPredictor, tag="convex", frozen=True):
         with np.errstate(all="ignore"):
             statistic = estimates / self.errors
         tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
-        reach = self._quantile(0.975) * self.errors
+        reach = self.quantile(0.975) * self.errors
         interval = {"ci_low": estimates - reach, "ci_high": estimates + reach}
         return {"std_error": self.errors, "statistic": statistic, "p_value": 2 * tail} | interval
 

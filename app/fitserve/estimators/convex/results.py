@@ -3,14 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fitserve.cores import in_threads
 from fitserve.data.arrays import Array, in_pieces
-from fitserve.estimators.base import FitReport, Fitted
+from fitserve.estimators.base import FitReport, Fitted, Training
 from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.inference import duality_gap
 from fitserve.estimators.convex.losses import ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.predictor import ConvexPredictor
 from fitserve.estimators.convex.uncertainty import Uncertainty
 from fitserve.estimators.design.linear_map import LinearMap
+from fitserve.estimators.design.terms import Factor, Terms
 from fitserve.estimators.response import Response
 from fitserve.notices import Notice
 from fitserve.wording import listed
@@ -51,6 +55,7 @@ def results_of(
         problem.structure.allowed,
         fields or {},
         (extras or {}) | _extras(uncertainty),
+        _volumes(terms, data) if isinstance(f.loss, ScalarLoss) and not terms.texts else None,
     )
     report = FitReport(
         solver=method.solver,
@@ -94,6 +99,24 @@ def _response(loss: ScalarLoss | SoftmaxLoss, positive: int | None) -> Response:
     if isinstance(loss, SoftmaxLoss):
         return Response(reference=loss.reference)
     return Response(loss.family_name, loss.link_name, loss.shape, positive)
+
+
+def _volumes(terms: Terms, data: Training) -> Array:
+    """A weight counts as exposure, as it does where the target is a rate."""
+    exposure = data.weights if data.exposure is None else data.exposure * data.prior_weights
+    volumes = np.full((terms.width, 2), np.nan)
+    volumes[0] = data.rows, np.nan if exposure is None else exposure.sum()
+
+    def count(place: tuple[Factor, int]) -> None:
+        factor, start = place
+        cells, own = terms.cells(factor, data.prepared)[0], volumes[start : start + factor.width]
+        own[:, 0] = np.bincount(cells, minlength=factor.width)
+        own[:, 1] = np.nan if exposure is None else np.bincount(cells, exposure, factor.width)
+
+    in_threads(
+        count, [each for each in zip(terms.factors, terms.starts, strict=False) if not each[0].numbers], data.rows
+    )
+    return volumes
 
 
 def _extras(uncertainty: Uncertainty) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class Uncertainty:
         errors, spread = errors_from(problem, root), None
         if runaway is not None:
             errors = errors.masked_fill(runaway_terms(problem, runaway), torch.nan)
-        elif isinstance(problem.objective.loss, ScalarLoss) and terms.width * len(root) <= _MOST_SPREAD_ENTRIES:
+        if isinstance(problem.objective.loss, ScalarLoss) and terms.width * len(root) <= _MOST_SPREAD_ENTRIES:
             spread = LinearMap.of(terms, engine.data.preparation, problem.for_serving(root)).coefficients
         return problem.in_layout(errors, torch.nan), spread
 

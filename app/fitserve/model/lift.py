@@ -1,0 +1,137 @@
+"""Actual against expected: by tenth of the prediction, with lift and Gini, and by each column's levels or bands."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fitserve.cores import in_threads
+from fitserve.data.arrays import Array
+from fitserve.data.encoders.category import MISSING_LEVEL
+from fitserve.data.encoders.number import DateEncoder, NumericEncoder, OrdinalEncoder
+from fitserve.data.features import Features
+from fitserve.data.profile import TrainingProfile
+from fitserve.data.schema import Schema
+from fitserve.data.target import Target
+from fitserve.preparation.shape_learning import bin_labels
+
+_TENTHS, _MAX_LEVELS = 10, 50
+_UNSEEN, _REST = "(unseen)", "(the rest)"
+
+
+@dataclass(frozen=True)
+class Experience:
+    """What some rows were expected to give, and what they gave. Each amount is times its row's weight."""
+
+    exposure: Array  # It is 1 for a row where the model has none.
+    actual: Array
+    expected: Array
+
+    @classmethod
+    def of(
+        cls, target: Target, y: Array, outputs: Array, weights: Array | None, exposure: Array | None
+    ) -> "Experience":
+        """For two classes, the amounts are of the positive one."""
+        if target.positive is not None:
+            y, outputs = (y == target.positive).astype(float), outputs[:, target.positive]
+        amounts = np.ones(len(y)) if exposure is None else exposure, y, outputs
+        return cls(*(amounts if weights is None else (each * weights for each in amounts)))
+
+    def sums(self, bands: Array, count: int) -> Array:
+        """Gives the rows and the three amounts of each band."""
+        bands = bands.astype(np.intp, copy=False)
+        return np.array([np.bincount(bands, each, count) for each in (None, self.exposure, self.actual, self.expected)])
+
+
+def has_amounts(target: Target) -> bool:
+    return target.task == "regression" or target.positive is not None
+
+
+def ranking(experience: Experience) -> dict[str, Any]:
+    """Orders the rows by their expected rate. Those that tie stay together, so that the table's order cannot matter."""
+    exposure, actual = experience.exposure, experience.actual
+    # Dividing by the exposure leaves rounding in the last digits, which would split ties.
+    rates = (experience.expected / exposure).astype(np.float32)
+    order = rates.argsort()
+    ends = np.append(np.flatnonzero(np.diff(rates[order])), len(order) - 1)  # Of each run of ties.
+    running = in_threads(lambda each: np.append(0, each[order].cumsum()[ends]), [exposure, actual], len(order))
+    shares = running[0] / running[0][-1]
+    middles = (shares[1:] + shares[:-1]) / 2
+    tenths = np.empty(len(order), np.intp)
+    tenths[order] = (middles * _TENTHS).astype(np.intp).clip(max=_TENTHS - 1).repeat(np.diff(ends, prepend=-1))
+    rows = _rows("tenth", list(range(1, _TENTHS + 1)), experience.sums(tenths, _TENTHS))
+    if not (total := running[1][-1]) > 0 or actual.min() < 0:
+        return {"gini": None, "lift": None, "tenths": [row | {"lift": None} for row in rows]}
+    rows = [row | {"lift": float(row["actual"] / row["exposure"] * running[0][-1] / total)} for row in rows]
+    return {"gini": float(2 * (np.diff(running[1]) @ middles) / total - 1), "lift": rows[-1]["lift"], "tenths": rows}
+
+
+class ByColumn:
+    """Adds the experience up by each column's levels or bands, a piece of the rows at a time."""
+
+    def __init__(
+        self, schema: Schema, profile: TrainingProfile | None, cuts: dict[str, Array], names: list[str]
+    ) -> None:
+        """A number's bands are its `cuts` if it has any, or else about tenths of the training rows."""
+        categories = {each.name: (source, each) for source, each in enumerate(schema.categories)}
+        numbers = {each.name: each for each in schema.numerics if each.width == 1}
+        self._columns: dict[str, tuple[int, Array | None, list[str]]] = {}
+        for name in names:
+            if name in categories:
+                source, category = categories[name]
+                self._columns[name] = source, None, [*category.levels, MISSING_LEVEL, _UNSEEN]
+            elif name in numbers and profile is not None:
+                source = schema.number_owners.index(name)
+                own, labels = _bands(numbers[name], cuts[name] if name in cuts else _deciles(profile, source))
+                self._columns[name] = source, own, [*labels, MISSING_LEVEL]
+        self._sums = {name: np.zeros((4, len(labels))) for name, (_, _, labels) in self._columns.items()}
+
+    def add(self, features: Features, experience: Experience, rows: Array | slice = slice(None)) -> None:
+        """The experience is of those rows of the features."""
+
+        def add_column(name: str) -> None:
+            source, cuts, labels = self._columns[name]
+            if cuts is None:
+                bands = features.codes[source][rows]
+            else:
+                bands = cuts.searchsorted(values := features.numbers[source][rows], "right") + (values != values)
+            self._sums[name] += experience.sums(bands, len(labels))
+
+        in_threads(add_column, list(self._columns), len(experience.actual))
+
+    def tables(self) -> list[dict[str, Any]]:
+        """Of very many levels, those with the least exposure are joined."""
+        found = []
+        for name, (_, cuts, labels) in self._columns.items():
+            sums = self._sums[name]
+            if cuts is None and np.count_nonzero(sums[0]) > _MAX_LEVELS:
+                kept, rest = map(np.sort, np.split(np.argsort(-sums[1], kind="stable"), [_MAX_LEVELS - 1]))
+                labels = [*(labels[index] for index in kept), _REST]
+                sums = np.column_stack([sums[:, kept], sums[:, rest].sum(1)])
+            found.append({"column": name, "levels": _rows("level", labels, sums)})
+        return found
+
+
+def _deciles(profile: TrainingProfile, source: int) -> Array:
+    """A column of mostly one value also gets a band for its greatest."""
+    cuts = np.unique(profile.quantiles[source, 1::2])
+    cuts = np.union1d(cuts, profile.maximum[source]) if len(cuts) == 1 else cuts
+    return cuts[cuts > profile.minimum[source]]
+
+
+def _bands(encoder: NumericEncoder, cuts: Array) -> tuple[Array, list[str]]:
+    if isinstance(encoder, OrdinalEncoder):
+        return np.arange(2.0, len(encoder.levels) + 1), encoder.levels
+    if isinstance(encoder, DateEncoder):
+        return cuts, [f"{low} to {high}" for low, high in pairwise(["earlier", *encoder.shown(cuts), "later"])]
+    return cuts, bin_labels(cuts)
+
+
+def _rows(key: str, labels: list[Any], sums: Array) -> list[dict[str, Any]]:
+    return [
+        {key: label, "rows": int(rows), "exposure": exposure, "actual": actual, "expected": expected}
+        | {"ratio": actual / expected if expected > 0 else None}
+        for label, (rows, exposure, actual, expected) in zip(labels, sums.T.tolist(), strict=True)
+        if rows
+    ]
