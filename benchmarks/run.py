@@ -10,6 +10,7 @@ import isolation
 import matrix
 import operations
 import predicts
+import tariff
 import workflows
 from cases import SHAPES
 from results import COLUMNS, line
@@ -18,7 +19,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     pattern, large = sys.argv[1] if len(sys.argv) > 1 else "", []
     print(line(COLUMNS), line(["---"] * len(COLUMNS)), sep="\n")
-    for module in (matrix, blends, predicts, workflows, operations, isolation):
+    for module in (matrix, blends, tariff, predicts, workflows, operations, isolation):
         for name, rows in module.ROWS.items():
             for row in rows(name) if re.search(pattern, name) else ():
                 print(row, flush=True)

@@ -4,7 +4,6 @@ import http.client
 import os
 import time
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from urllib.parse import urlencode
 
 import numpy as np
@@ -70,14 +69,15 @@ class Side:
 
 
 class Ours(Side):
-    prefix = "/v1/models/timed"
-
-    def __init__(self, connection, running, client):
+    def __init__(self, connection, running, client, name="timed"):
         super().__init__(connection, running.process)
         self.upload, self._client = running.upload, client
+        self._name, self.prefix = name, f"/v1/models/{name}"
 
     def by_client(self, route, frame, fields):
-        reply = getattr(self._client, route)("timed", frame, **{key: fields[key] for key in fields.keys() - {"wait"}})
+        reply = getattr(self._client, route)(
+            self._name, frame, **{key: fields[key] for key in fields.keys() - {"wait"}}
+        )
         if route == "predict":
             return reply.predictions if reply.probabilities is None else reply.probabilities
         return reply["metrics"]
@@ -97,14 +97,22 @@ class Theirs(Side):
         return reply.raise_for_status().json()["metrics"] if route == "score" else reply.raise_for_status()
 
 
+def connection_to(port):
+    return closing(http.client.HTTPConnection("127.0.0.1", port))
+
+
+@contextmanager
+def our_side(running, name="timed"):
+    url = running.http.base_url
+    with connection_to(url.port) as connection, Client(str(url), progress=False) as client:
+        yield Ours(connection, running, client, name)
+
+
 @contextmanager
 def both_sides():
-    port, connect = free_port(), partial(http.client.HTTPConnection, "127.0.0.1")
+    port = free_port()
     with ExitStack() as stack:
         enter = stack.enter_context
         command = [*uvicorn("peer_app", port), "--timeout-keep-alive=3600"]
         peer, process = enter(listening(command, port, "/docs", os.environ | WORKER_ALLOCATOR))
-        running = enter(service())
-        url = running.http.base_url
-        ours = Ours(enter(closing(connect(url.port))), running, enter(Client(str(url), progress=False)))
-        yield ours, Theirs(enter(closing(connect(port))), process, peer)
+        yield enter(our_side(enter(service()))), Theirs(enter(connection_to(port)), process, peer)

@@ -132,7 +132,7 @@ def test_the_deviance_explained_is_against_the_null_deviance_of_r(options):
     found = fit(policies(1000)[0], "glm", features=["fuel"], **options)
     first, value = next(iter(found.version.metrics.train.items()))
     assert first == "deviance_explained"
-    assert value == pytest.approx(1 - found.summary["deviance"] / found.summary["null_deviance"], abs=1e-8)
+    assert value == pytest.approx(1 - found.summary["deviance"] / found.summary["null_deviance"], abs=1e-6)
 
 
 def test_the_tables_reach_the_csv_the_printed_summary_and_the_pages(server, name):

@@ -17,11 +17,13 @@ from fitserve.api.guard import is_loopback
 from fitserve.api.protocol import Protocol
 from fitserve.cores import core_count
 from fitserve.errors import InvalidRequest
+from fitserve.memory import keep_free_memory
 from fitserve.service.context import Context
 from fitserve.settings import Settings
 
 _DESCRIPTORS = 10_240
 _CROWDED_STALL_SECONDS = 2
+_KEPT_BYTES = 2**26  # One piece of a large request.
 
 
 def require_safe(settings: Settings) -> None:
@@ -31,6 +33,7 @@ def require_safe(settings: Settings) -> None:
 
 def serve(settings: Settings) -> None:
     require_safe(settings)
+    keep_free_memory(_KEPT_BYTES)
     pa.set_cpu_count(core_count())
     np.seterr(all="ignore")  # Outputs are checked for overflow.
     # A small request gives up the GIL a hundred times, and each time waits this long for a busy thread.

@@ -5,6 +5,7 @@ import threading
 import time
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 import torch._dynamo  # An optimiser's first step would import it.
@@ -16,14 +17,16 @@ from fitserve.estimators.gpu import gpu_objection
 from fitserve.estimators.registry import load_training_code
 from fitserve.jobs.job import Order, Outcome
 from fitserve.jobs.runner import Runner
-from fitserve.jobs.tuning import tune_allocator
 from fitserve.logs import set_up_logs
+from fitserve.memory import keep_free_memory
+from fitserve.preparation.splines import natural_spline
 from fitserve.settings import Settings
 from fitserve.store.files import StorePaths
 from fitserve.store.models import ModelStore
 from fitserve.store.runs import RunFolder
 from fitserve.store.tables import TableStore
 
+_KEPT_BYTES = 2**28
 _SHOW_SECONDS = 0.2
 _IDLE_SECONDS = 1.0
 
@@ -35,7 +38,7 @@ gc.freeze()  # Collections need not walk the libraries again, and so a forked pr
 class JobProcess:
     def __init__(self, settings: Settings, may_use_gpu: bool) -> None:
         set_up_logs()
-        tune_allocator()
+        keep_free_memory(_KEPT_BYTES)
         torch.set_num_threads(min(torch.get_num_threads(), core_count()))  # torch knows nothing of a container's quota.
         pa.set_cpu_count(core_count())
         paths, self.gpu_objection = StorePaths(settings.models), gpu_objection() if may_use_gpu else "the GPU is off"
@@ -65,11 +68,15 @@ class JobProcess:
             self._idle_since = time.monotonic()
 
     def _warm_up(self) -> None:
-        """Does what a first blend would wait seconds for. numba keeps its code on disk, where the API finds it too."""
-        for step in (POOL.warm_up, _load_optimiser, compile_all):
+        """Does what a first blend or spline would wait for. numba keeps its code on disk, for the API too."""
+        for step in (POOL.warm_up, _load_optimiser, compile_all, _load_splines):
             while (since := self._idle_since) is None or time.monotonic() < since + _IDLE_SECONDS:
                 time.sleep(_SHOW_SECONDS)
             step()
+
+
+def _load_splines() -> None:
+    natural_spline(0, 1, np.empty(0)).basis(np.zeros(1))
 
 
 def _load_optimiser() -> None:

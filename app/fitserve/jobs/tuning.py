@@ -1,10 +1,6 @@
 """Sets a process up for fitting."""
 
-import ctypes
 import os
-import platform
-
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def tune_environment() -> None:
@@ -17,11 +13,3 @@ def tune_environment() -> None:
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     # torch would compile some CUDA products with Triton, which needs a C compiler.
     os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
-
-
-def tune_allocator() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 2**25)
-        mallopt(_TRIM_THRESHOLD, 2**28)
-        mallopt(_ARENA_MAX, 1)  # The arena of any other thread gives its pages back regardless.

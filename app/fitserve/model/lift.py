@@ -15,8 +15,10 @@ from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
 from fitserve.data.target import Target
 from fitserve.preparation.shape_learning import bin_labels
+from fitserve.preparation.shapes import bins_of
 
 _TENTHS, _MAX_LEVELS = 10, 50
+_LEAST_HIDDEN_BITS = 20  # Rates that agree to about ten digits are tied.
 _UNSEEN, _REST = "(unseen)", "(the rest)"
 
 
@@ -50,21 +52,37 @@ def has_amounts(target: Target) -> bool:
 
 def ranking(experience: Experience) -> dict[str, Any]:
     """Orders the rows by their expected rate. Those that tie stay together, so that the table's order cannot matter."""
-    exposure, actual = experience.exposure, experience.actual
-    # Dividing by the exposure leaves rounding in the last digits, which would split ties.
-    rates = (experience.expected / exposure).astype(np.float32)
-    order = rates.argsort()
-    ends = np.append(np.flatnonzero(np.diff(rates[order])), len(order) - 1)  # Of each run of ties.
-    running = in_threads(lambda each: np.append(0, each[order].cumsum()[ends]), [exposure, actual], len(order))
-    shares = running[0] / running[0][-1]
-    middles = (shares[1:] + shares[:-1]) / 2
-    tenths = np.empty(len(order), np.intp)
-    tenths[order] = (middles * _TENTHS).astype(np.intp).clip(max=_TENTHS - 1).repeat(np.diff(ends, prepend=-1))
-    rows = _rows("tenth", list(range(1, _TENTHS + 1)), experience.sums(tenths, _TENTHS))
-    if not (total := running[1][-1]) > 0 or actual.min() < 0:
+    order, ends = _ranked(experience.expected / experience.exposure)
+    amounts = [experience.exposure, experience.actual, experience.expected]
+    running = np.zeros((4, len(ends) + 1))  # The rows and the amounts, up to the end of each run of ties.
+    running[0, 1:] = ends + 1
+    in_threads(lambda at: amounts[at].take(order).cumsum().take(ends, out=running[at + 1, 1:]), range(3), len(order))
+    exposure, actual = running[1:3, -1].tolist()
+    middles = (running[1, 1:] + running[1, :-1]) / (2 * exposure)
+    bounds = np.r_[0, middles.searchsorted(np.arange(1, _TENTHS) / _TENTHS), len(ends)]
+    rows = _rows("tenth", list(range(1, _TENTHS + 1)), np.diff(running[:, bounds]))
+    if not actual > 0 or experience.actual.min() < 0:
         return {"gini": None, "lift": None, "tenths": [row | {"lift": None} for row in rows]}
-    rows = [row | {"lift": float(row["actual"] / row["exposure"] * running[0][-1] / total)} for row in rows]
-    return {"gini": float(2 * (np.diff(running[1]) @ middles) / total - 1), "lift": rows[-1]["lift"], "tenths": rows}
+    overall = actual / exposure
+    rows = [row | {"lift": row["actual"] / row["exposure"] / overall if row["exposure"] else None} for row in rows]
+    return {"gini": float(2 * (np.diff(running[2]) @ middles) / actual - 1), "lift": rows[-1]["lift"], "tenths": rows}
+
+
+def _ranked(rates: Array) -> tuple[Array, Array]:
+    """Gives the order of the rates, and the last place of each run of ties.
+
+    Each float's last bits make way for its index, so one plain sort does it. That also hides a division's rounding.
+    """
+    index_bits = max(len(rates).bit_length(), _LEAST_HIDDEN_BITS)
+    keys = (rates - min(rates.min(), 0) + 0.0).view(np.uint64)  # Floats from zero up sort as their bits do.
+    keys += 1 << index_bits - 1
+    keys >>= index_bits
+    keys <<= index_bits
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    order = (keys & (1 << index_bits) - 1).view(np.int64)
+    keys >>= index_bits
+    return order, np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
 
 
 class ByColumn:
@@ -92,10 +110,7 @@ class ByColumn:
 
         def add_column(name: str) -> None:
             source, cuts, labels = self._columns[name]
-            if cuts is None:
-                bands = features.codes[source][rows]
-            else:
-                bands = cuts.searchsorted(values := features.numbers[source][rows], "right") + (values != values)
+            bands = features.codes[source][rows] if cuts is None else bins_of(features.numbers[source][rows], cuts)
             self._sums[name] += experience.sums(bands, len(labels))
 
         in_threads(add_column, list(self._columns), len(experience.actual))

@@ -80,6 +80,10 @@ class Preparation(Struct, dict=True, frozen=True):
         numbers = self.number_rows.keys() - kept
         return numbers | {each.name for each in self.categories if each.fills_missing}
 
+    def warm_up(self) -> None:
+        for spline in filter(None, (shape.spline for shape in self.shapes)):
+            spline.basis(np.zeros(1))
+
     def apply(self, features: Features, tally: Tally) -> Prepared:
         prepared = self.tabular(features)
         if features.cells:

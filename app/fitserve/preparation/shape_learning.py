@@ -57,9 +57,9 @@ def learn_shapes(
 
     def learn(request: tuple[Shape, ColumnType, int]) -> _Learned:
         shape, given, place = request
-        values = shape.transformed(features.numbers[shape.source])
-        values = values[values == values]
-        if not len(values) or values.min() == values.max():
+        values = np.sort(shape.transformed(features.numbers[shape.source]))  # That is the quickest way to quantiles.
+        values = values[: values.searchsorted(np.nan)]
+        if not len(values) or values[0] == values[-1]:
             return _Learned(shape, [])
         if given.bins is not None:
             return _with_cuts(structs.replace(shape, place=None if for_trees else place), given.bins, values)
@@ -111,7 +111,7 @@ def _with_cuts(shape: Shape, bins: int | list[float], values: Array) -> _Learned
 
 
 def _with_spline(shape: Shape, spline: int | Knots, values: Array) -> _Learned:
-    low, high = float(values.min()), float(values.max())
+    low, high = float(values[0]), float(values[-1])
     asked = quantile_knots(values, spline, low, high) if isinstance(spline, int) else np.array(spline.knots, float)
     shape = structs.replace(shape, spline=(found := natural_spline(low, high, asked[(low < asked) & (asked < high)])))
     if (count := len(found.polynomials)) > len(asked):

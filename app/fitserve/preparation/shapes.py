@@ -15,6 +15,8 @@ from fitserve.errors import InvalidValue
 from fitserve.preparation.splines import Spline
 from fitserve.wording import quoted
 
+_MAX_COUNTED_CUTS = 32  # Comparing with so few is quicker than a search, whose branches cannot be foreseen.
+
 
 class Transform(NamedTuple):
     function: Callable[[Array], Array]
@@ -56,9 +58,8 @@ class Shape(Struct, frozen=True):
         return transform.function(values) if self.cuts is None else values
 
     def bins(self, values: Array) -> Array:
-        """Gives the bin of each transformed value. A missing one gets the code after the last bin's."""
         assert self.cuts is not None
-        return np.add(self.cuts.searchsorted(values, "right"), values != values, dtype=np.int32)
+        return bins_of(values, self.cuts)
 
     def numbers(self, values: Array) -> Array:
         """Gives the (terms, rows) that stand for the transformed values. Bins that are no category are their ranks."""
@@ -69,6 +70,15 @@ class Shape(Struct, frozen=True):
         if self.place is not None:
             return np.empty((0, len(values)))
         return np.where(values == values, self.bins(values), np.nan)[None]
+
+
+def bins_of(values: Array, cuts: Array) -> Array:
+    """Gives each value's bin, which is closed on the left. A missing one gets the code after the last bin's."""
+    if len(cuts) > _MAX_COUNTED_CUTS:
+        below = cuts.searchsorted(values, "right")
+    else:
+        below = len(cuts) - np.add.reduce((values < cuts[:, None]).view(np.uint8), 0, np.uint8)
+    return np.add(below, values != values, dtype=np.int32)
 
 
 def shaped(features: Features, shapes: Sequence[Shape]) -> Features:

@@ -1,43 +1,45 @@
 """Natural cubic splines, with the very basis of R's `ns`."""
 
-from functools import cached_property
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec import Struct
 
-from fitserve.data.arrays import Array, in_pieces
+from fitserve.cores import in_threads, pieces
+from fitserve.data.arrays import Array
 
 _DEGREE = 3
 _SHOVE = 1 / 8  # A knot on a boundary moves this share of the way to the next knot, as in R.
 
 
 class Spline(Struct, dict=True, frozen=True):
-    """Each term is a sum over the pieces of a polynomial in a ramp: how far into that piece a value has come.
-
-    Two more ramps run outwards from the boundary knots. They have no higher powers, so the curve is straight there.
-    """
+    """Each term is a cubic between two knots, in the distance from the lower one. Outside them all it is straight."""
 
     low: float
     span: float
     knots: Array  # Distinct, on a scale from 0 to 1, with the boundaries.
-    polynomials: Array  # (terms, powers): the factors of every ramp, then of the inner ones' squares and cubes.
+    polynomials: Array  # (terms, pieces, powers). The first piece lies below the first knot, and is measured from it.
+
+    def __post_init__(self) -> None:
+        """The compiled code trusts these sizes, and an imported model may have any."""
+        if not self.knots.size or self.polynomials.shape[1:] != (self.knots.size + 1, _DEGREE + 1):
+            raise ValueError("a spline's polynomials do not match its knots")
 
     def basis(self, values: Array) -> Array:
         """Gives (terms, rows)."""
-        return in_pieces(lambda rows: self._basis(values[rows]).T, len(values), 2 * self.polynomials[0].nbytes).T
-
-    def _basis(self, values: Array) -> Array:
-        starts, ends, origins = self._ramps
-        ramps = np.maximum((values - self.low) / self.span, starts)
-        np.minimum(ramps, ends, out=ramps)
-        ramps -= origins
-        squares = np.square(inner := ramps[1:-1])
-        return self.polynomials @ np.concatenate([ramps, squares, squares * inner])
+        basis, values = np.empty((len(self.polynomials), len(values))), np.ascontiguousarray(values)
+        write = partial(self._kernel, values, self.low, self.span, self.knots, self.polynomials, basis)
+        in_threads(lambda rows: write(rows.start, rows.stop), pieces(len(values), 8 * len(basis)))
+        return basis
 
     @cached_property
-    def _ramps(self) -> tuple[Array, Array, Array]:
-        edges = np.r_[-np.inf, self.knots, np.inf][:, None]
-        return edges[:-1], edges[1:], edges[:-1].clip(min=0)
+    def _kernel(self) -> Callable[..., None]:
+        """numba is imported only for a model that has a spline."""
+        from fitserve.preparation.cubics import write_cubics
+
+        return write_cubics
 
 
 def natural_spline(low: float, high: float, inner_knots: Array) -> Spline:
@@ -52,8 +54,11 @@ def natural_spline(low: float, high: float, inner_knots: Array) -> Spline:
     b_splines = BSpline(sequence, np.eye(len(inner) + _DEGREE + 1)[:, 1:], _DEGREE)
     natural = np.linalg.qr(b_splines([0, 1], nu=2).T, mode="complete").Q[:, 2:]
     knots = np.unique(sequence)
-    factors = [b_splines(np.r_[0, knots], nu=1), b_splines(knots[:-1], nu=2) / 2, b_splines(knots[:-1], nu=3) / 6]
-    return Spline(low, high - low, knots, np.ascontiguousarray((np.concatenate(factors) @ natural).T))
+    starts = np.r_[0, knots]
+    factors = [b_splines(starts, nu=power) @ natural / math.factorial(power) for power in range(_DEGREE + 1)]
+    polynomials = np.array(factors).T
+    polynomials[:, [0, -1], 2:] = 0
+    return Spline(low, high - low, knots, np.ascontiguousarray(polynomials))
 
 
 def quantile_knots(values: Array, degrees_of_freedom: int, low: float, high: float) -> Array:

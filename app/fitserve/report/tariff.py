@@ -30,7 +30,7 @@ def relativities_of(model: Model) -> dict[str, Any] | None:
 
 def lift_chart(experience: dict[str, Any]) -> Chart:
     def rates(amount: str) -> list[tuple[float, float]]:
-        return [(each["tenth"], each[amount] / each["exposure"]) for each in experience["tenths"]]
+        return [(each["tenth"], each[amount] / each["exposure"]) for each in experience["tenths"] if each["exposure"]]
 
     series = Series(rates("expected"), "line", "Expected"), Series(rates("actual"), "second", "Actual")
     return chart("By tenth of the prediction", "Each tenth has about as much exposure.", "Tenth", "Rate", *series)

@@ -31,6 +31,7 @@ def warm_up(model: Model) -> None:
 
         torch.set_num_threads(1)  # The cores are for fits.
     for member in model.members:
+        member.preparation.warm_up()
         member.predictor.warm_up()
     _ = model.check
 

@@ -116,7 +116,11 @@ def _binomial_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTe
 
 
 def _poisson_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:
-    return math.nan if y.frac().any() else weights @ (y * log(mu.clip(min=1e-300)) - mu - lgamma(y + 1))
+    """It is that of a perfect fit, to which a count of zero adds nothing, less half the deviance."""
+    counts, weights = y[counted := y.nonzero()[:, 0]], weights[counted]
+    return (
+        math.nan if counts.frac().any() else weights @ (counts * (log(counts) - 1) - lgamma(counts + 1)) - deviance / 2
+    )
 
 
 def _gamma_likelihood(y: ArrayOrTensor, mu: ArrayOrTensor, weights: ArrayOrTensor, deviance: float) -> ArrayOrTensor:

@@ -8,7 +8,9 @@ from fitserve.estimators.convex.objective import LinearObjective, information
 from fitserve.estimators.convex.options import CovarianceName
 from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.groups import sums_within
+from fitserve.estimators.design.lanes import product
 from fitserve.estimators.design.quadratic import quadratic_forms
+from fitserve.solvers.linalg import unit_diagonal
 from fitserve.solvers.objective import Point
 
 _LEAST_RESIDUAL_SHARE = 1e-8  # With a leverage nearer to 1 than this, a row is fitted exactly whatever its target.
@@ -19,12 +21,12 @@ def sandwich_root(
 ) -> Tensor:
     """Gives S, with S S' the covariance. The model's own would be `bread` times its transpose, times `variance`."""
     design, eta = f.design, f.eta(point)
-    slopes = f.loss.evaluate(eta)[1]
+    slopes, inverse = f.loss.evaluate(eta)[1], product(bread, bread.T)
     if clusters is not None:
         meat = _between_clusters(f, slopes * design.weights, clusters)
     elif name == "HC3":
         curvature = f.loss.curvature(eta).between(0, 0)
-        left = 1 - quadratic_forms(design, bread @ bread.T) * design.weights * curvature
+        left = 1 - quadratic_forms(design, inverse) * design.weights * curvature
         # A row that is fitted exactly has no residual to go by, so the model's own variance stands in.
         squares = (design.weights * (slopes[0] / left).square()).where(
             left > _LEAST_RESIDUAL_SHARE, variance * curvature
@@ -33,11 +35,11 @@ def sandwich_root(
     else:
         meat = -information(design, Curvature(torch.zeros_like(slopes), slopes * design.weights.sqrt()))
     if name == "HC1":
-        ridge_share = 0 if f.ridge is None else float(f.flat_ridge @ bread.square().sum(1))
+        ridge_share = 0 if f.ridge is None else float(f.flat_ridge @ inverse.diagonal())
         meat = meat * (design.rows - (clusters is not None)) / max(design.rows - f.size + ridge_share, 1)
     if f.ridge is not None:
         meat = meat + (variance * f.flat_ridge).diag()
-    return bread @ _root_of(bread.T @ meat @ bread)
+    return product(inverse, _root_of(meat))
 
 
 def _between_clusters(f: LinearObjective, scores: Tensor, clusters: Codes) -> Tensor:
@@ -51,5 +53,6 @@ def _root_of(matrix: Tensor) -> Tensor:
     factor, failed = torch.linalg.cholesky_ex(matrix)
     if not failed or not matrix.isfinite().all():
         return factor
-    values, vectors = torch.linalg.eigh(matrix)
-    return vectors * values.clamp(min=0).sqrt()
+    scaled, scales = unit_diagonal(matrix)
+    values, vectors = torch.linalg.eigh(scaled)
+    return vectors * values.clamp(min=0).sqrt() / scales[:, None]
