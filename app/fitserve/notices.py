@@ -12,6 +12,7 @@ NoticeCode = Literal[
     "device_changed",
     "diverged",
     "duplicate_rows",
+    "few_clusters",
     "few_rows_a_level",
     "member_failed",
     "no_known_words",

@@ -23,7 +23,9 @@ def described(errors: Any) -> str:
     for error in errors:
         # A union puts the name of each member that it tried into the path.
         path = [str(part)[:60] for part in error["loc"]]
-        while path and ("[" in path[-1] or path[-1] in ("constrained-float", "bool", "int", "float", "str")):
+        while path and (
+            "[" in path[-1] or path[-1] in ("constrained-float", "constrained-int", "bool", "int", "float", "str")
+        ):
             path.pop()
         reason = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":

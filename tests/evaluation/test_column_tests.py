@@ -89,3 +89,13 @@ def test_a_shrunk_column_is_not_tested_and_a_spline_is_crossed_whole():
 def test_what_cannot_be_tested_is_refused(columns, estimator, says):
     with pytest.raises(InvalidRequest, match=says):
         results(columns, estimator=estimator, task=None if "text" in columns else "regression")
+
+
+def test_walds_test_gives_nothing_for_columns_that_others_determine_or_clusters_absorb():
+    columns = measured()
+    found = results(columns | {"twice": 2 * columns["a"]}, estimator="linear", features=["a", "twice"], cluster="b")
+    assert list(found["columns"].values()) == [{"df": 0, "statistic": None, "p_value": None}] * 2
+    columns |= {"side": columns["group"] == "west"}
+    assert results(columns, estimator="linear", features=["side"], cluster="side")["columns"]["side"]["p_value"] is None
+    absorbed = fit(columns, "linear", features=["side"], cluster="side")
+    assert set(absorbed.terms("std_error").values()) == {None} and "few_clusters" in absorbed.warnings

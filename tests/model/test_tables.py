@@ -83,7 +83,8 @@ def test_ordinals_dates_and_tags_have_tables_too():
     types = {"size": {"type": "ordinal", "levels": ["S", "M", "L"]}, "tags": "tags"}
     found = fit(columns | {"y": rng.normal(size=300)}, "linear", types=types)
     assert tables(found)["size"]["L"]["estimate"] == pytest.approx(found.terms()["size"])
-    assert min(days) in tables(found)["day"] and len(tables(found)["tags"]) == 4
+    assert set(np.diff(np.array(list(tables(found)["day"]), "M8[D]")).astype(int)) == {14}
+    assert len(tables(found)["tags"]) == 4
     bands = {each["column"]: each["levels"] for each in found.summary["experience"]["actual_vs_expected"]}
     assert [row["level"] for row in bands["size"]] == ["S", "M", "L"] and len(bands["day"]) == 10
 
@@ -145,6 +146,25 @@ def test_the_tables_reach_the_csv_the_printed_summary_and_the_pages(server, name
     assert all(text in str(client.summary(name)) for text in ("fuel==1+1<b> (base)", "tenth 10", "Gini: 0."))
     page = client.report(name)
     assert all(text in page for text in ('class="band"', "=1+1&lt;b&gt;", "Gini index", "Deviance explained", "ns(age"))
-    client.fit(name, labelled(), target="y", kind="lda")
+    client.fit(other := f"{name[:50]}-lda", labelled(), target="y", kind="lda")
     with pytest.raises(FitserveError, match="has no relativities"):
-        client.relativities(name)
+        client.relativities(other)
+
+
+def test_zeros_have_a_bin_and_a_band_of_their_own():
+    columns = {"gain": np.r_[np.zeros(460), 1:41], "y": np.arange(500) % 13}
+    assert list(fit(columns, "linear", types={"gain": number(bins=10)}).terms()) == ["intercept", "gain=[1, inf)"]
+    (table,) = fit(columns, "linear").score(columns)["actual_vs_expected"]
+    assert {row["level"]: row["rows"] for row in table["levels"]} == {"(-inf, 0]": 460, "(0, inf)": 40}
+
+
+def test_vast_interactions_are_paged_or_named_as_left_out(server, name):
+    client, columns = (
+        Client(server.url),
+        dict(zip("abcy", np.random.default_rng(0).uniform(1, 99, (4, 300)), strict=True)),
+    )
+    client.fit(name, columns, formula="y ~ log(a) * log(b) * log(c)", kind="linear")
+    summary = client.summary(name)
+    assert [each["form"] for each in summary["relativities"][4:]] == ["interaction"] * 3 + ["left_out"]
+    assert summary["next"] == "200" and '"a:b:c","(too many to list)"' in client.relativities(name)
+    assert "a:b:c: too many" in str(summary) and "a:b:c also count" in client.report(name)

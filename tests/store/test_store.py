@@ -69,7 +69,7 @@ def test_a_run_whose_folder_is_withdrawn_publishes_nothing(store, tmp_path, monk
         (model_files.WEIGHTS, lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (model_files.MANIFEST, lambda content: content.replace(b"south", b"sOuth"), "checksum"),
         (model_files.MANIFEST, lambda content: content[:100], "damaged"),
-        (model_files.MANIFEST, lambda content: content.replace(b'"format":3', b'"format":99'), "upgrade"),
+        (model_files.MANIFEST, lambda content: content.replace(b'"format":', b'"format":9'), "upgrade"),
     ],
 )
 def test_damage_is_an_error_for_that_version_alone(store, tmp_path, file, damage, message):

@@ -79,6 +79,7 @@ def test_a_dot_is_every_other_column():
     found = fit(columns, "glm", family="poisson", formula="y ~ . - postcode - age + log(age) + offset(log(years))")
     assert list(found.terms()) == ["intercept", "log(age)", "fuel=electric", "fuel=petrol"]
     assert found.version.request["exclude"] == ["postcode"]
+    assert "exclude" not in translated("y ~ -a + . - log(b)")
     assert translated("y ~ . + a:b")["interactions"] == [["a", "b"]]
 
 

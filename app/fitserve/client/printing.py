@@ -64,7 +64,7 @@ def _coefficients(summary: dict[str, Any]) -> list[str]:
         name += f" [{term['class']}]" if "class" in term else ""
         rows.append([name, *((_p_value if key == "p_value" else _figure)(term.get(key)) for key in titles)])
     lines = ["Coefficients:", *(f"{line} {star}".rstrip() for line, star in zip(_aligned(rows), stars, strict=True))]
-    lines += [f"... and {summary['terms_total'] - len(terms):,} more"] if summary["next"] else []
+    lines += [f"... and {more:,} more"] if (more := summary["terms_total"] - len(terms)) else []
     codes = ["---", "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"]
     return lines + codes * ("p_value" in titles)
 
@@ -85,6 +85,7 @@ def _relativities(tables: list[dict[str, Any]]) -> list[str]:
             name = "(Base row)" if table["form"] == "intercept" else f"{table['column']}={level}"
             cells = ["" if each[key] is None else _figure(each[key]) for key in keys]
             rows.append([name + " (base)" * each["base"], *cells])
+        rows += [[f"{table['column']}: too many to list", *[""] * len(keys)]] * (table["form"] == "left_out")
         rows += _more(0 if table["form"] == "curve" else table["levels_total"] - len(levels), len(rows[0]))
     return ["", "Against the base row:", *_aligned(rows)]
 

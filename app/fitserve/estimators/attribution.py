@@ -37,7 +37,7 @@ def mean_rows(preparation: Preparation, prepared: Prepared) -> Prepared:
         numbers=repeated(preparation.means - preparation.centres),
         codes=repeated(np.array([len(each.levels) for each in preparation.categories], prepared.codes.dtype)),
         offset=None,
-        factors=None if preparation.factors is None else repeated(preparation.factors.means),
+        factors=None if (factors := preparation.factors) is None else repeated(factors.means - factors.centres),
         texts=tuple(sparse.csr_matrix(each.shape) for each in prepared.texts),
     )
 

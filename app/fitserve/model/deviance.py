@@ -14,7 +14,7 @@ from fitserve.model.metrics import Metrics, mean_deviance
 def with_deviance_explained(
     metrics: Metrics, response: Response, y: Array, weights: Array | None, offset: Array | None
 ) -> dict[str, Any]:
-    """The null model is R's: the constant that suits these rows best, beside any offset.
+    """The null model is the constant that suits these rows best, beside any offset.
 
     A model is listed by its first metric. Where this one is not R² itself, it takes that place.
     """

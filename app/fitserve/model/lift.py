@@ -101,7 +101,9 @@ class ByColumn:
                 self._columns[name] = source, None, [*category.levels, MISSING_LEVEL, _UNSEEN]
             elif name in numbers and profile is not None:
                 source = schema.number_owners.index(name)
-                own, labels = _bands(numbers[name], cuts[name] if name in cuts else _deciles(profile, source))
+                own, labels = (
+                    (cuts[name], bin_labels(cuts[name])) if name in cuts else _bands(numbers[name], profile, source)
+                )
                 self._columns[name] = source, own, [*labels, MISSING_LEVEL]
         self._sums = {name: np.zeros((4, len(labels))) for name, (_, _, labels) in self._columns.items()}
 
@@ -128,19 +130,17 @@ class ByColumn:
         return found
 
 
-def _deciles(profile: TrainingProfile, source: int) -> Array:
-    """A column of mostly one value also gets a band for its greatest."""
-    cuts = np.unique(profile.quantiles[source, 1::2])
-    cuts = np.union1d(cuts, profile.maximum[source]) if len(cuts) == 1 else cuts
-    return cuts[cuts > profile.minimum[source]]
-
-
-def _bands(encoder: NumericEncoder, cuts: Array) -> tuple[Array, list[str]]:
+def _bands(encoder: NumericEncoder, profile: TrainingProfile, source: int) -> tuple[Array, list[str]]:
+    """Gives cuts at the deciles, and labels. A least value that fills a tenth by itself is a band of its own."""
     if isinstance(encoder, OrdinalEncoder):
         return np.arange(2.0, len(encoder.levels) + 1), encoder.levels
+    deciles, least = np.unique(profile.quantiles[source, 1::2]), profile.minimum[source]
     if isinstance(encoder, DateEncoder):
-        return cuts, [f"{low} to {high}" for low, high in pairwise(["earlier", *encoder.shown(cuts), "later"])]
-    return cuts, bin_labels(cuts)
+        return deciles, [f"{low} to {high}" for low, high in pairwise(["earlier", *encoder.shown(deciles), "later"])]
+    first, second, *others = bin_labels(deciles)
+    if deciles[0] > least:
+        return deciles, [first, second, *others]
+    return np.r_[np.nextafter(least, np.inf), deciles[1:]], [f"{first[:-1]}]", f"({second[1:]}", *others]
 
 
 def _rows(key: str, labels: list[Any], sums: Array) -> list[dict[str, Any]]:

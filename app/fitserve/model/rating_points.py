@@ -9,14 +9,14 @@ import numpy as np
 
 from fitserve.data.arrays import Array
 from fitserve.data.encoders.category import MISSING_LEVEL
-from fitserve.data.encoders.number import NumericEncoder, OrdinalEncoder
+from fitserve.data.encoders.number import DateEncoder, NumericEncoder, OrdinalEncoder
 from fitserve.data.features import Features
 from fitserve.data.profile import TrainingProfile
 from fitserve.data.schema import Schema
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 
-Form = Literal["intercept", "levels", "slope", "curve", "interaction"]
+Form = Literal["intercept", "levels", "slope", "curve", "interaction", "left_out"]
 
 _MAX_CURVE_STEPS = 100
 _ONE_MORE = "each 1 more"
@@ -79,11 +79,20 @@ class RatingPoints:
             return Points(name, "levels", encoder.levels, int(medians[0]) - 1, ranks[None])
         terms = len(preparation.number_rows[name]) - (name in preparation.missing_terms)
         if terms > encoder.width or any(shape.column == name for shape in preparation.shapes):
-            values = self._curve_points(sources.start)
+            values = (self._dates if isinstance(encoder, DateEncoder) else self._curve_points)(sources.start)
             return Points(name, "curve", encoder.shown(values), int(values.searchsorted(medians[0])), values[None])
         labels = [f"{_ONE_MORE} of {term}" for term in encoder.term_names]
         labels = ["(medians)", *labels] if encoder.width > 1 else [*encoder.shown(medians), _ONE_MORE]
         return Points(name, "slope", labels, 0, medians[:, None] + np.eye(encoder.width, encoder.width + 1, 1))
+
+    def _dates(self, source: int) -> Array:
+        """Steps by whole weeks or days from the median. Any other step would show a short cycle as a long one."""
+        low, median, high = (
+            each[source] for each in (self.profile.minimum, self.profile.medians, self.profile.maximum)
+        )
+        least = (high - low) / _MAX_CURVE_STEPS
+        step = 7 * math.ceil(least / 7) if least > 1 else 1 if least > 1 / 24 else 1 / 24
+        return median + step * np.arange(math.ceil((low - median) / step), math.floor((high - median) / step) + 1)
 
     def _curve_points(self, source: int) -> Array:
         """Takes round numbers over the training range, and the quantiles for where the rows are dense."""

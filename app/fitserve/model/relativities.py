@@ -4,7 +4,7 @@ A prediction is the base row's, changed by one entry of each table. Under a log 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -24,6 +24,7 @@ from fitserve.model.rating_points import Form, Points, RatingPoints
 from fitserve.workload import take_turn
 
 MAX_INPUTS, MAX_INTERACTION_ROWS = 500, 100_000
+LEFT_OUT = "(too many to list)"
 _PIECE_BYTES = 2**24
 _ESTIMATES = "estimate", "ci_low", "ci_high"
 
@@ -35,6 +36,10 @@ class RelativityTable:
     levels: list[Any]
     is_base: Array
     figures: dict[str, Array]  # NaN where there is none.
+
+    def take(self, rows: Array) -> "RelativityTable":
+        figures = {name: values[rows] for name, values in self.figures.items()}
+        return replace(self, levels=[self.levels[row] for row in rows], is_base=self.is_base[rows], figures=figures)
 
     def rows(self, page: slice) -> list[dict[str, Any]]:
         cells = {"level": self.levels[page], "base": self.is_base[page].tolist()}
@@ -49,6 +54,10 @@ class RelativityTable:
         return {"column": self.column, "form": self.form, "levels": levels, "levels_total": len(self.levels)}
 
     def as_arrow(self) -> pa.Table:
+        """A table that was left out still gets a line, so that a reader knows of it."""
+        if self.form == "left_out":
+            unknown = {name: np.full(1, np.nan) for name in self.figures}
+            return RelativityTable(self.column, "interaction", [LEFT_OUT], np.zeros(1, bool), unknown).as_arrow()
         levels = pa.array([None if each is None else spelling(each) for each in self.levels], pa.string())
         figures = {name: pa.array(values, mask=~np.isfinite(values)) for name, values in self.figures.items()}
         return pa.table({"column": [self.column] * len(levels), "level": levels, "base": self.is_base} | figures)
@@ -75,8 +84,17 @@ class _Tables:
         preparation = self.rating.preparation
         points = {name: self.rating.of(name) for name in preparation.columns}
         crossed = [[points[name] for name in parts] for parts in self.predictor.linear.terms.interactions(preparation)]
-        crossed = [parts for parts in crossed if math.prod(len(each.labels) for each in parts) <= MAX_INTERACTION_ROWS]
-        return [self._table(parts) for parts in ([], *([each] for each in points.values()), *crossed)]
+        tables, room = (
+            [self._table(parts) for parts in ([], *([each] for each in points.values()))],
+            MAX_INTERACTION_ROWS,
+        )
+        for parts in crossed:
+            if (size := math.prod(len(each.labels) for each in parts)) <= room:
+                tables.append(self._table(parts))
+                room -= size
+            else:
+                tables.append(replace(tables[0].take(np.arange(0)), column=_name(parts), form="left_out"))
+        return tables
 
     def _table(self, parts: list[Points]) -> RelativityTable:
         """No part gives the base row itself, one a column's table, and more an interaction's."""
@@ -96,7 +114,7 @@ class _Tables:
         if not parts:
             return RelativityTable("intercept", "intercept", [None], is_base, figures)
         labels = list(map(":".join, product(*(map(spelling, each.labels) for each in parts))))
-        return RelativityTable(":".join(each.column for each in parts), "interaction", labels, is_base, figures)
+        return RelativityTable(_name(parts), "interaction", labels, is_base, figures)
 
     def _contrasts(
         self, count: int, made: list[tuple[Points, Array]], changes: list[tuple[Points, Array]]
@@ -116,3 +134,7 @@ class _Tables:
                 cells = start + np.ravel_multi_index(tuple(indices), factor.sizes)
         counted = np.full((indices.shape[1], 2), np.nan) if volumes is None or cells is None else volumes[cells]
         return {"rows": counted[:, 0], "exposure": counted[:, 1]}
+
+
+def _name(parts: list[Points]) -> str:
+    return ":".join(each.column for each in parts)

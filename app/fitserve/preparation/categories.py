@@ -1,7 +1,7 @@
 """The levels that a predictor has effects for."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -50,20 +50,33 @@ class CategoryTerms(Struct, dict=True, frozen=True):
         return code
 
 
+class Pooling(NamedTuple):
+    min_count: float
+    reference: Label | None  # It stays a level, however rare.
+
+    def rare_levels(self, encoder: CategoryEncoder, codes: Array, present: Array) -> Array:
+        """A level that the data itself calls "(other)" is one of them."""
+        is_rare = np.bincount(codes, minlength=encoder.unseen_code + 1) < self.min_count
+        if self.reference is not None:
+            is_rare[encoder.value_of(spelling(self.reference))] = False
+        is_rare[: encoder.missing_code] |= np.array(encoder.levels, object) == OTHER_LEVEL
+        return present[is_rare[present]]
+
+
 def learn_levels(
     encoder: CategoryEncoder,
     source: int,
     codes: Array,
     weights: Array | None,
     is_informative: Callable[[Array], bool],
-    min_count: int | None,
+    pooling: Pooling | None,
 ) -> CategoryTerms | None:
     """Gives None if these rows hold fewer than two values. `is_informative` judges a mask of the missing rows."""
     totals, missing = np.bincount(codes, weights, encoder.unseen_code).astype(float), encoder.missing_code
     kept = np.flatnonzero(totals[:missing])
     if not len(kept):
         return None
-    rare = _rare_levels(encoder, codes, kept, min_count) if min_count else kept[:0]
+    rare = pooling.rare_levels(encoder, codes, kept) if pooling else kept[:0]
     kept = np.setdiff1d(kept, rare) if len(rare) else kept
     levels = list(encoder.levels) if len(kept) == missing else [encoder.levels[code] for code in kept.tolist()]
     sizes = totals[kept]
@@ -78,10 +91,3 @@ def learn_levels(
     lookup = np.full(encoder.unseen_code + 1, len(kept) if len(rare) else len(levels), np.int32)
     lookup[kept], lookup[missing] = np.arange(len(kept)), len(levels) - 1 if own_level else sizes.argmax()
     return CategoryTerms(encoder.name, source, levels, sizes / sizes.sum(), 0, lookup)
-
-
-def _rare_levels(encoder: CategoryEncoder, codes: Array, present: Array, min_count: int) -> Array:
-    """A level that the data itself calls "(other)" is one of them."""
-    is_rare = np.bincount(codes, minlength=encoder.missing_code)[: encoder.missing_code] < min_count
-    is_rare |= np.array(encoder.levels, object) == OTHER_LEVEL
-    return present[is_rare[present]]

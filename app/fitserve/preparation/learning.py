@@ -19,7 +19,7 @@ from fitserve.data.schema import Schema
 from fitserve.data.statistics import NumberStatistics, enough_missing, mean_of_known, number_statistics
 from fitserve.data.types import ColumnType
 from fitserve.notices import Notice
-from fitserve.preparation.categories import NO_REFERENCE, CategoryTerms, learn_levels
+from fitserve.preparation.categories import NO_REFERENCE, CategoryTerms, Pooling, learn_levels
 from fitserve.preparation.image import Pixels, learn_image
 from fitserve.preparation.numbers import (
     PERIODS,
@@ -66,6 +66,7 @@ class Learner:
     interactions: Sequence[Sequence[str]]
     requirements: InputRequirements
     notices: list[Notice]
+    share: float = 1.0  # Of the table's rows. A fold pools about the levels that the whole fit does.
     shapes: dict[str, Shape] = field(default_factory=dict)  # Those that the schema and the features have been given.
 
     def learn(self) -> tuple[Preparation, Prepared]:
@@ -123,7 +124,8 @@ class Learner:
         def of_source(source: int) -> CategoryTerms | None:
             encoder, codes = self.schema.categories[source], self.features.codes[source]
             given = self.types.get(encoder.name, _PLAIN_CATEGORY)
-            found = learn_levels(encoder, source, codes, self.weights, self._is_informative, given.min_count)
+            pooling = Pooling(given.min_count * self.share, given.reference) if given.min_count else None
+            found = learn_levels(encoder, source, codes, self.weights, self._is_informative, pooling)
             return None if found is None else structs.replace(found, reference=self._reference(found, given))
 
         found = in_threads(of_source, range(len(self.schema.categories)), self.features.rows)
@@ -235,7 +237,13 @@ class Learner:
         plain = (step for step in steps if isinstance(step, Values | MostlyZeros))
         terms = (zip(step.columns, step.sources, strict=True) for step in plain)
         sources = [source for name, source in chain.from_iterable(terms) if name in named] if named else []
-        return self._values(Values, np.array(sources), centred=False) if sources else None
+        if not sources:
+            return None
+        # A shrunk slope turns about the mean, or its penalty would depend on where the number's zero lies.
+        shrunk = {name for name, given in self.types.items() if given.shrink}
+        as_given = {name for parts in self.interactions if shrunk.isdisjoint(parts) for name in parts}
+        step = self._values(Values, np.array(sources), centred=False)
+        return structs.replace(step, centres=step.means * [column not in as_given for column in step.columns])
 
     def _of_cells(self, encoder: CellsEncoder) -> tuple[Any, Any] | None:
         cells, requirements = self.features.cells[encoder.name], self.requirements

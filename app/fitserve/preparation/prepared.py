@@ -16,7 +16,7 @@ class Prepared:
     numbers: Array  # (number terms, rows), each less its centre.
     codes: Array  # (categories, rows). An unseen level has the code after the last known one.
     offset: Array | None = None
-    factors: Array | None = None  # The numbers that interactions multiply, which are not centred.
+    factors: Array | None = None  # The numbers that interactions multiply. Only a shrunk slope's are centred.
     texts: tuple[Any, ...] = ()  # A CSR matrix of rows by terms for each text column.
     sequences: tuple[Ragged, ...] = ()  # Token ids, or (steps, width) standardised numbers.
     images: tuple[Array, ...] = ()  # (rows, channels, height, width), standardised.

@@ -96,7 +96,7 @@ def _encoder_for(shape: Shape) -> Encoder:
 
 def _with_cuts(shape: Shape, bins: int | list[float], values: Array) -> _Learned:
     """A bin with no training row would have no effect of its own, so it joins a neighbour."""
-    asked = np.quantile(values, np.arange(1, bins) / bins) if isinstance(bins, int) else np.array(bins, float)
+    asked = _quantile_cuts(values, bins) if isinstance(bins, int) else np.array(bins, float)
     if shape.transform is not None and not isinstance(bins, int):
         with np.errstate(over="ignore"):
             asked = TRANSFORMS[shape.transform].inverse(asked)
@@ -108,6 +108,12 @@ def _with_cuts(shape: Shape, bins: int | list[float], values: Array) -> _Learned
         f"{quoted(shape.column)} fills {len(filled)} of its {len(asked) + 1} bins. Each empty one joined a neighbour."
     )
     return _Learned(shape, [Notice("shape_changed", detail, shape.column)])
+
+
+def _quantile_cuts(ordered: Array, bins: int) -> Array:
+    """A cut at the least value would part nothing, so it moves to the next: zeros then have a bin of their own."""
+    cuts = np.quantile(ordered, np.arange(1, bins) / bins)
+    return np.sort(np.where(cuts > ordered[0], cuts, ordered[ordered.searchsorted(ordered[0], "right")]))
 
 
 def _with_spline(shape: Shape, spline: int | Knots, values: Array) -> _Learned:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fitserve.model.model import Model
 from fitserve.model.relativities import RelativityTable
 from fitserve.report.charts import Chart, Series, chart
@@ -24,6 +26,7 @@ def relativities_of(model: Model) -> dict[str, Any] | None:
         "base": base.rows(slice(None))[0],
         "curves": [curve for table in shown if (curve := _curve(table, keys, title))],
         "tables": [table for each in shown if (table := _levels(each))],
+        "left_out": [table.column for table in tables if table.form == "left_out"],
         "more": len(tables) - len(shown),
     }
 
@@ -36,12 +39,8 @@ def lift_chart(experience: dict[str, Any]) -> Chart:
     return chart("By tenth of the prediction", "Each tenth has about as much exposure.", "Tenth", "Rate", *series)
 
 
-def _is_drawn(table: RelativityTable, row: dict[str, Any]) -> bool:
-    return table.form == "curve" and not isinstance(row["level"], str)
-
-
 def _curve(table: RelativityTable, keys: tuple[str, str, str], title: str) -> Chart | None:
-    rows = [row for row in table.rows(slice(None if table.form == "curve" else 0)) if _is_drawn(table, row)]
+    rows = [row for row in table.rows(slice(None if table.form == "curve" else 0)) if not isinstance(row["level"], str)]
     if not (line := [(row["level"], row[keys[0]]) for row in rows if row[keys[0]] is not None]):
         return None
     low, high = ([(row["level"], row[keys[0] if row["base"] else key]) for row in rows] for key in keys[1:])
@@ -54,8 +53,10 @@ def _curve(table: RelativityTable, keys: tuple[str, str, str], title: str) -> Ch
 
 def _levels(table: RelativityTable) -> dict[str, Any] | None:
     """Gives what no curve shows. Of very many levels, it keeps the base and those with most rows."""
-    rows = [row for row in table.rows(slice(None)) if not _is_drawn(table, row)]
-    rows = [row for row in rows if not (table.form == "interaction" and row["base"])]
-    kept = sorted(range(len(rows)), key=lambda at: (not rows[at]["base"], -(rows[at]["rows"] or 0)))[:_MOST_LEVELS]
-    shown = [rows[at] for at in sorted(kept)]
-    return {"column": table.column, "levels": shown, "more": len(rows) - len(shown)} if rows else None
+    if table.form == "curve":
+        listed = np.flatnonzero([isinstance(level, str) for level in table.levels])
+    else:
+        listed = np.flatnonzero(~table.is_base | (table.form != "interaction"))
+    sizes = np.where(table.is_base, np.inf, np.nan_to_num(table.figures["rows"]))[listed]
+    rows = table.take(np.sort(listed[np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]])).rows(slice(None))
+    return {"column": table.column, "levels": rows, "more": len(listed) - len(rows)} if rows else None

@@ -73,7 +73,8 @@ def datasets(context: Context, limit: int, after: str) -> Page[Dataset]:
 async def summary(context: Context, ref: str, limit: int, after: int) -> dict[str, Any]:
     key, model, _ = await context.cache.get(ref)
     found = await context.admission.run(model.summary, slice(after, after + limit))
-    more = after + limit < found["terms_total"]
+    paged = (table["levels_total"] for table in found["relativities"] if table["form"] != "curve")
+    more = after + limit < max([found["terms_total"], *paged])
     return {"model": key.name, "version": key.version} | found | {"next": str(after + limit) if more else None}
 
 

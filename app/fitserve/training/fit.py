@@ -93,6 +93,7 @@ def prepare(task: LearningTask, requirements: InputRequirements, notices: list[N
             spec.interactions,
             requirements,
             notices,
+            task.rows / encoded.features.rows,
         ).learn()
     task.columns.rows.table.release()
     return found

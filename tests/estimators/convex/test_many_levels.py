@@ -97,3 +97,36 @@ def test_shrinking_goes_with_the_other_options(kind, options):
 def test_kinds_that_cannot_shrink_say_so():
     with pytest.raises(InvalidRequest, match="For boosting, use min_count"):
         fit(policies(300)[0], "boosting", types=SHRUNK)
+
+
+def subjects(rng):
+    code = np.arange(480) // 8
+    return code, {"postcode": [f"P{each}" for each in code], "y": rng.normal(size=60)[code] + rng.normal(size=480)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_grouping_by_the_shrunk_column_leaves_its_strength_alone(seed):
+    code, columns = subjects(np.random.default_rng(seed))
+    fields = {"features": ["dose", "postcode"], "types": SHRUNK, "group": "postcode"}
+    found = fit(columns | {"dose": code % 2}, "linear", **fields)
+    assert 0.2 < found.terms("std_error")["dose"] < 0.36  # The truth is 0.27.
+    assert found.version.metrics.validation["r2"] < 0.1  # New subjects cannot be foretold.
+
+
+def test_a_shrunk_interaction_depends_on_no_origin_and_no_reference():
+    code, columns = subjects(rng := np.random.default_rng(0))
+    year, arm = rng.integers(8, size=480), rng.choice(["a", "b"], 480)
+    columns |= {"arm": arm, "y": columns["y"] + rng.normal(size=60)[code] * (year - 4)}
+    crossed, answers = [["postcode", "year"], ["postcode", "arm"]], []
+    for origin, reference in ((0, "a"), (2015, "b")):
+        types = SHRUNK | {"arm": {"type": "category", "reference": reference}}
+        found = fit(moved := columns | {"year": year + origin}, "linear", types=types, interactions=crossed)
+        answers.append(found.predict(moved))
+    assert_allclose(*answers, atol=1e-4)
+    assert not found.warnings and found.version.metrics.validation["rmse"] < 1.6
+
+
+def test_a_fold_pools_what_the_whole_fit_does():
+    columns = {"postcode": ["a"] * 100 + ["b"] * 100 + ["c"] * 9, "y": [0.5] * 100 + [9.5] * 100 + [3.5] * 9}
+    types = {"postcode": pooled(95)["postcode"] | {"reference": "c"}}
+    assert fit(columns, "linear", types=types, validation=0.2).version.metrics.validation["r2"] > 0.999

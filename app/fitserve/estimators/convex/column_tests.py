@@ -12,8 +12,9 @@ from fitserve.data.arrays import Array
 from fitserve.errors import InvalidRequest
 from fitserve.estimators.convex.engine import Engine, Optimum
 from fitserve.estimators.convex.figures import Figures
+from fitserve.estimators.convex.problem import pose
 from fitserve.estimators.convex.separation import runaway_terms
-from fitserve.estimators.convex.uncertainty import Uncertainty
+from fitserve.estimators.convex.uncertainty import LEAST_CLUSTERED_SHARE, Uncertainty
 
 _LEAST_VARIANCE_SHARE = 1e-12  # Of the largest. A direction with less has no variance of its own.
 
@@ -32,7 +33,9 @@ def column_tests(engine: Engine) -> dict[str, Any]:
     for done, (name, columns) in enumerate(droppable.items()):
         engine.run.progress({"column": done + 1, "columns": len(droppable)})
         if not is_shrunk[columns].any():
-            test = _by_refitting(engine, optimum, figures, columns) if root is None else _wald(optimum, root, columns)
+            test = (
+                _by_refitting(engine, optimum, figures, columns) if root is None else _wald(uncertainty, root, columns)
+            )
             found[name] = _with_p_value(*test, figures)
     if figures.t_tests:
         return {"test": "wald_f" if is_wald else "f", "df_residual": figures.df_residual, "columns": found}
@@ -58,18 +61,24 @@ def _by_refitting(engine: Engine, optimum: Optimum, figures: Figures, columns: A
     return df, max(deviance - figures.deviance, 0) / scale if scale else None
 
 
-def _wald(optimum: Optimum, root: Tensor, columns: Array) -> tuple[int, float | None]:
-    """There is no statistic if an estimate is infinite, or if there are too few clusters for so many terms."""
+def _wald(uncertainty: Uncertainty, root: Tensor, columns: Array) -> tuple[int, float | None]:
+    """There is no statistic if an estimate is infinite or partly another column's, or if the clusters are too few."""
+    engine, optimum = uncertainty.engine, uncertainty.optimum
     problem, f = optimum.problem, optimum.objective
     is_own = torch.from_numpy(np.isin(problem.columns, columns)).to(root.device)
     own = f.flat(is_own[:, None])
+    if len(problem.aliased) and not np.isin(problem.shown, columns).all():
+        others = pose(replace(problem.structure, without=columns), f.loss, engine.data, engine.run, penalised=False)
+        if (df := f.size - others.objective.size) != int(own.sum()):
+            return df, None
     if not (df := int(own.sum())) or (
         optimum.runaway is not None and runaway_terms(problem, optimum.runaway)[is_own].any()
     ):
         return df, None
     errors = root[own].norm(dim=1).clamp(min=1e-300)
     variances, directions = torch.linalg.eigh((correlated := root[own] / errors[:, None]) @ correlated.T)
-    if not variances[0] > _LEAST_VARIANCE_SHARE * variances[-1]:
+    is_absorbed = (errors < LEAST_CLUSTERED_SHARE * uncertainty.own_root[own].norm(dim=1)).any()
+    if is_absorbed or not variances[0] > _LEAST_VARIANCE_SHARE * variances[-1]:
         return df, None
     return df, float(((optimum.solution.point.beta[own] / errors) @ directions).square() @ variances.reciprocal())
 

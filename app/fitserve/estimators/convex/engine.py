@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import Tensor
 
 from fitserve.estimators.base import Training
@@ -24,6 +25,7 @@ from fitserve.wording import counted, listed
 
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50
+_MIN_KNOWN_SHARE = 0.2
 _ROOM_FOR_SHRINKAGE = 100  # The common penalty is this much weaker while a factor chooses its own.
 
 
@@ -156,9 +158,23 @@ class Engine:
         """Chooses each shrunk factor's strength in turn. Also gives the last choice."""
         choice = None
         for name in problem.shrunk:
-            choice = self._chosen(problem, Ridge.of_factor(problem, name, l2, self.options), constraints)
+            engine = self if self._holds_out_known_levels(name) else self._on_random_folds()
+            choice = engine._chosen(problem, Ridge.of_factor(problem, name, l2, self.options), constraints)
             problem = problem.with_strength(name, choice.l2)
+            choice = choice if engine is self else replace(choice, held_out=None)  # Its figure would flatter.
         return problem, choice
+
+    def _holds_out_known_levels(self, name: str) -> bool:
+        """Rows of levels that the fit has not seen say nothing of how far to shrink. A `group` can make all so."""
+        splitter, terms = self.data.splitter(), self.structure.terms
+        if splitter.column is None or not (splits := self.data.folds or splitter.usable_folds(2)):
+            return True
+        cells = terms.cells(next(each for each in terms.factors if each.name == name), self.data.prepared)[0]
+        return bool(np.isin(cells[splits[0].test], cells[splits[0].in_training]).mean() >= _MIN_KNOWN_SHARE)
+
+    def _on_random_folds(self) -> "Engine":
+        splitter = replace(self.data.splitter(), groups=None, times=None, column=None)
+        return replace(self, data=replace(self.data, splitter=lambda: splitter, folds=None))
 
     def _chosen(self, problem: Problem, ridge: Ridge, constraints: Constraints | None) -> Choice:
         method_for(ridge.objective(1.0), self.options, self.run)  # A solver that cannot do it is refused early.

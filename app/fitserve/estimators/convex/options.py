@@ -51,7 +51,9 @@ class ConvexOptions(Estimator):
         return self
 
     def objection_to_robust_errors(self, clustered: bool) -> str | None:
-        if self.l2 or self.l1 or self.standard_errors is False:
+        if self.standard_errors is False:
+            return "covariance and cluster are for standard errors, which standard_errors turns off"
+        if self.l2 or self.l1:
             return "covariance and cluster need standard errors, and so no l2 or l1; to penalise one column, use shrink"
         return "cluster goes with HC0 or HC1, not HC3" if clustered and self.covariance == "HC3" else None
 

@@ -35,9 +35,9 @@ def results_of(
     uncertainty = Uncertainty(engine, optimum)
     estimable = uncertainty.is_estimable
     aliased = problem.aliased if estimable else problem.aliased[:0]
-    if len(aliased):
+    if len(collinear := aliased[~problem.structure.terms.is_shrunk(data.preparation)[aliased]]):
         names = problem.structure.terms.names(data.preparation)
-        detail = f"Earlier terms already determine {listed(names[column] for column in aliased)}: no estimate."
+        detail = f"Earlier terms already determine {listed(names[column] for column in collinear)}: no estimate."
         notices.append(Notice("collinear", detail))
     notices += optimum.doubts()
 

@@ -24,6 +24,10 @@ from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap
 from fitserve.notices import Notice
 
+LEAST_CLUSTERED_SHARE = (
+    1e-5  # Of the model's own error. Less means that the fit has absorbed the residuals.
+)
+_FEW_CLUSTERS = 20
 _MOST_SPREAD_ENTRIES = 10_000_000
 _TOO_LARGE = f'The model is large. "standard_errors": true computes them, up to {MAX_ERRORS_ON_REQUEST:,} coefficients.'
 
@@ -69,6 +73,11 @@ class Uncertainty:
             return None, None
         root, terms = self.root(), problem.structure.terms
         errors, spread = errors_from(problem, root), None
+        if self.clusters is not None:
+            errors = errors.masked_fill(errors < LEAST_CLUSTERED_SHARE * errors_from(problem, self.own_root), torch.nan)
+            if (count := self.clusters.width) < _FEW_CLUSTERS:
+                detail = f"There are only {count} clusters, so the standard errors are likely to be too small."
+                engine.run.notices.append(Notice("few_clusters", detail))
         if runaway is not None:
             errors = errors.masked_fill(runaway_terms(problem, runaway), torch.nan)
         if isinstance(problem.objective.loss, ScalarLoss) and terms.width * len(root) <= _MOST_SPREAD_ENTRIES:
@@ -77,13 +86,22 @@ class Uncertainty:
 
     def root(self) -> Tensor:
         """Gives S, with S S' the covariance of the solver's coefficients."""
-        assert self.figures.dispersion is not None
-        variance, optimum = self.figures.dispersion / self.engine.data.total_weight, self.optimum
         if (name := self.engine.covariance) is None:
-            return self._inverse_root * variance**0.5
+            return self.own_root
+        variance, optimum = self._variance, self.optimum
         return sandwich_root(
             optimum.objective, optimum.solution.point, self._inverse_root, variance, name, self.clusters
         )
+
+    @property
+    def own_root(self) -> Tensor:
+        """The root of the covariance that the model itself implies."""
+        return self._inverse_root * self._variance**0.5
+
+    @property
+    def _variance(self) -> float:
+        assert self.figures.dispersion is not None
+        return self.figures.dispersion / self.engine.data.total_weight
 
     @cached_property
     def clusters(self) -> Codes | None:

@@ -30,6 +30,13 @@ class Factor(Struct, frozen=True):
     numbers: list[int]  # Rows of `Prepared.factors`.
 
     @property
+    def name(self) -> str:
+        return ":".join(self.parts)
+
+    def is_shrunk(self, preparation: Preparation) -> bool:
+        return any(preparation.categories[column].is_shrunk for column in self.categories)
+
+    @property
     def width(self) -> int:
         return math.prod(self.sizes)
 
@@ -121,7 +128,7 @@ class Terms(Struct, dict=True, frozen=True):
         # With no intercept, the first category that is not shrunk takes its place and keeps every level.
         first = next((index for index, each in enumerate(preparation.categories) if not each.is_shrunk), None)
         for index, (factor, start) in enumerate(zip(self.factors, self.starts, strict=False)):
-            drop = contrasts and (intercept or index != first)
+            drop = contrasts and (intercept or index != first) and not factor.is_shrunk(preparation)
             axes = [
                 [code for code in range(size - 1) if not drop or code != preparation.categories[column].reference]
                 for column, size in zip(factor.categories, factor.sizes, strict=True)
@@ -165,9 +172,9 @@ class Terms(Struct, dict=True, frozen=True):
     def shrunk(self, preparation: Preparation) -> dict[str, slice]:
         """Names each factor that has a shrunk column in it, with its place in the layout."""
         return {
-            ":".join(factor.parts): slice(start, start + factor.width)
+            factor.name: slice(start, start + factor.width)
             for factor, start in zip(self.factors, self.starts, strict=False)
-            if any(preparation.categories[column].is_shrunk for column in factor.categories)
+            if factor.is_shrunk(preparation)
         }
 
     def is_shrunk(self, preparation: Preparation) -> Array:

@@ -17,7 +17,7 @@ _ADVICE = {"|": 'for a random intercept, give the column "shrink": true in types
 class Expansion:
     def __init__(self, right: Node) -> None:
         self.has_intercept, self.has_dot = True, False
-        self.removed: list[Variable] = []  # Each stood alone after a minus sign.
+        self.removed: list[Variable] = []  # The plain columns that are taken away from the dot.
         self.variables: dict[Variable, None] = {}  # In the order of their first mention.
         self._crossings = 0
         self.terms = self._sum(right, is_whole_side=True)
@@ -32,13 +32,13 @@ class Expansion:
             if is_whole_side and part in ("0", "1"):
                 self.has_intercept = (part == "1") == (sign == "+")
             elif is_whole_side and (sign, part) == ("+", "."):
-                self.has_dot = True
+                self.has_dot, self.removed = True, []
             elif sign == "+":
                 terms |= self._terms(part)
             else:
                 for term in self._terms(part):
                     terms.pop(term, None)
-                    self.removed += term if len(term) == 1 else ()
+                    self.removed += [each for each in term if len(term) == 1 and each == Variable(each.column)]
         return terms
 
     def _terms(self, node: Node) -> Terms:
