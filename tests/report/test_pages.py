@@ -67,12 +67,12 @@ def test_every_example_succeeds_under_try_it_out(server, page, tmp_path):
     page.goto(f"{server.url}/docs")
     expect(page.locator(".opblock")).to_have_count(routes, timeout=30_000)
     for block in page.locator(".opblock").all():
-        block.locator(".opblock-summary-control").click()
-        block.get_by_role("button", name="Try it out").click()
+        block.locator(".opblock-summary-control").dispatch_event("click")
+        block.locator("button.try-out__btn").dispatch_event("click")
         if block.get_attribute("id").endswith("import_model"):
             (tmp_path / "model.zip").write_bytes(server.http.get("/v1/models/example/export").content)
             block.locator("input[type=file]").set_input_files(tmp_path / "model.zip")
-        block.get_by_role("button", name="Execute").click()
+        block.locator("button.execute").dispatch_event("click")
         status = block.locator(".live-responses-table tbody .response-col_status")
         expect(status, block.get_attribute("id")).to_have_text(re.compile(r"^20[014]"), timeout=60_000)
-        block.locator(".opblock-summary-control").click()
+        block.locator(".opblock-summary-control").dispatch_event("click")

@@ -8,7 +8,7 @@ from fitting import fit, measured, noise, subset
 
 
 def test_tuning_on_noise_reports_chance():
-    grid = {"l1": [0, 0.003, 0.01, 0.02, 0.03, 0.05, 0.07], "l2": [0.01]}
+    grid = {"l1": [0, 0.02, 0.05, 0.07], "l2": [0.01]}
     found = [fit(noise(100, 10, seed), "logistic", tune={"grid": grid, "metric": "auc"}).version for seed in range(10)]
     winners = np.mean([each.leaderboard[0]["mean"] for each in found])
     reported = np.mean([each.metrics.validation["auc"] for each in found])

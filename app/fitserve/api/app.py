@@ -39,7 +39,7 @@ def create_app(context: Context) -> ASGIApp:
         description=_ABOUT,
         redoc_url=None,
         static_url="/docs/static",
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0, "syntaxHighlight": False},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={RequestValidationError: _invalid, HTTPException: _unrouted},
     )

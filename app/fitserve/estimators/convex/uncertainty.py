@@ -24,9 +24,7 @@ from fitserve.estimators.design.codes import Codes
 from fitserve.estimators.design.linear_map import LinearMap
 from fitserve.notices import Notice
 
-LEAST_CLUSTERED_SHARE = (
-    1e-5  # Of the model's own error. Less means that the fit has absorbed the residuals.
-)
+LEAST_CLUSTERED_SHARE = 1e-5  # Of the model's own error. Less means that the fit has absorbed the residuals.
 _FEW_CLUSTERS = 20
 _MOST_SPREAD_ENTRIES = 10_000_000
 _TOO_LARGE = f'The model is large. "standard_errors": true computes them, up to {MAX_ERRORS_ON_REQUEST:,} coefficients.'
