@@ -14,9 +14,9 @@ FROM python:3.11-slim-bookworm
 # LightGBM needs OpenMP.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
-RUN useradd --uid 1000 --create-home fitserve && install --directory --owner 1000 /models /secrets
+RUN useradd --uid 1000 --create-home fitserve && install --directory --owner 1000 /models /secrets /encoders
 COPY --from=build /opt/fitserve /opt/fitserve
-ENV PATH=/opt/fitserve/bin:$PATH FITSERVE_MODELS=/models FITSERVE_HOST=0.0.0.0
+ENV PATH=/opt/fitserve/bin:$PATH FITSERVE_MODELS=/models FITSERVE_HOST=0.0.0.0 HF_HOME=/encoders
 USER 1000
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=30s \

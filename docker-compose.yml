@@ -10,6 +10,7 @@ x-fitserve: &fitserve
   volumes:
     - models:/models
     - secrets:/secrets:ro
+    - encoders:/encoders
   depends_on:
     queue:
       condition: service_healthy
@@ -79,6 +80,7 @@ services:
               capabilities: [gpu]
 
 volumes:
+  encoders:
   models:
   queue:
   secrets:

@@ -22,13 +22,14 @@ from fitserve.model.explaining import ExplainOptions, explain_rows
 from fitserve.model.model import Model
 from fitserve.model.scoring import score_rows
 from fitserve.model.version import Version
+from fitserve.pretrained.catalogue import Catalogue
 from fitserve.settings import Settings
 from fitserve.training.spec import FitSpec
 from fitserve.training.train import train
 from fitserve.validation import validated
 from serving import ROOT
 
-LIMITS = Limits.of(Settings())
+LIMITS, ENCODERS = Limits.of(Settings()), Catalogue(Settings().encoder_sources)
 
 
 def encoded(body):
@@ -92,7 +93,7 @@ def fit(data, kind=None, on="cpu", **fields):
         kind, fields = "auto", {"kinds": ["linear"]} | fields
     options = {key: fields.pop(key) for key in list(fields) if key not in FitSpec.model_fields}
     spec = validated(FitSpec, {"target": "y", "estimator": {"kind": kind} | options} | fields)
-    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed))[:2])
+    return Fit(*train(table_of(data), spec, Run(torch.device(on), spec.seed, encoders=ENCODERS))[:2])
 
 
 def evaluated(columns, method, **fields):

@@ -41,9 +41,13 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], cells: flo
 
     Arrow, numpy and torch release the GIL. A thread of the pool does nested work itself, so none waits for another.
     """
-    if cells < MIN_CELLS_FOR_THREADS or len(items) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
+    if cells < MIN_CELLS_FOR_THREADS or len(items) < 2 or is_in_pool():
         return [work(item) for item in items]
     return list(_pool().map(work, items))
+
+
+def is_in_pool() -> bool:
+    return threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 def pieces(count: int, item_bytes: float, piece_bytes: int | None = None, at_least: int = 1) -> list[slice]:

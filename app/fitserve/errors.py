@@ -47,6 +47,10 @@ class InvalidTarget(DomainError):
     code = "invalid_target"
 
 
+class EncoderUnavailable(DomainError):
+    code = "encoder_unavailable"
+
+
 class Infeasible(DomainError):
     code = "infeasible"
 

@@ -8,6 +8,13 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 Device = Literal["auto", "cpu", "cuda"]
 
+DEFAULT_ENCODERS = (
+    "english=sentence-transformers/all-MiniLM-L6-v2,"
+    "english-large=sentence-transformers/all-mpnet-base-v2,"
+    "multilingual=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2,"
+    "image=facebook/dinov2-small"
+)
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FITSERVE_", env_ignore_empty=True, frozen=True)
@@ -38,6 +45,15 @@ class Settings(BaseSettings):
     max_levels: int = Field(2_000_000, gt=1)
     max_queued_jobs: int = Field(1000, gt=0)
     cache_bytes: int = Field(2**29, ge=0)
+    encoders: str = DEFAULT_ENCODERS
+
+    @property
+    def encoder_sources(self) -> dict[str, str]:
+        """Reads a list of `name=source`, in which a source may stand alone. `none` is the empty list."""
+        entries = [
+            each.strip().rpartition("=") for each in self.encoders.split(",") if each.strip() not in ("", "none")
+        ]
+        return {name.strip() or Path(source).name: source.strip() for name, _, source in entries}
 
     def read_keys(self) -> tuple[str | None, str | None]:
         """The one that may do everything, and the one that may only predict."""

@@ -131,6 +131,6 @@ def repair_model(context: ContextDep, name: Name) -> Response:
 
 
 @clean_up.delete("/{ref}", status_code=204)
-def delete_model(context: ContextDep, ref: Ref) -> None:
+async def delete_model(context: ContextDep, ref: Ref) -> None:
     """`name@3` deletes that version, and `name` all of them. No number is used again."""
-    catalogue.delete_model(context, ref)
+    await catalogue.delete_model(context, ref)

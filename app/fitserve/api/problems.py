@@ -19,6 +19,7 @@ STATUSES = {
     "invalid_value": 422,
     "invalid_target": 422,
     "infeasible": 422,
+    "encoder_unavailable": 422,
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,

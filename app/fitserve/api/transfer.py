@@ -17,9 +17,9 @@ _ZIP = {"content": {"application/zip": FILE}}
 
 
 @router.get("/{ref}/export", response_class=Response, responses={200: _ZIP})
-def export_model(context: ContextDep, ref: Ref) -> Response:
-    """One version as a zip file, for import elsewhere."""
-    key, file = transfer.export_version(context, ref)
+def export_model(context: ContextDep, ref: Ref, encoders: bool = True) -> Response:
+    """One version as a zip file, for import elsewhere. It carries its pretrained encoders, unless told not to."""
+    key, file = transfer.export_version(context, ref, encoders)
     headers = {"Content-Disposition": f'attachment; filename="{key.name}-{key.version}.zip"'}
     headers["Content-Length"] = str(file.seek(0, os.SEEK_END))
     file.seek(0)

@@ -95,10 +95,10 @@ def cancel(
 
 
 @commands.command("export")
-def export_model(ref: Ref, file: Path, url: Url = None) -> None:
-    """Save a version as one zip file."""
+def export_model(ref: Ref, file: Path, encoders: bool = True, url: Url = None) -> None:
+    """Save a version as one zip file, with any pretrained encoders that it needs."""
     with connected(url) as client:
-        client.export_model(ref, file)
+        client.export_model(ref, file, encoders)
 
 
 @commands.command("import")

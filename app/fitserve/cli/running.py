@@ -58,6 +58,18 @@ def worker(
         Worker(settings, name).run(parent)
 
 
+@commands.command()
+def fetch(names: Annotated[list[str] | None, typer.Argument(show_default="all that are allowed")] = None) -> None:
+    """Download pretrained encoders ahead of time, into Hugging Face's cache (HF_HOME), and check them."""
+    with _service() as settings:
+        from fitserve.pretrained.catalogue import Catalogue
+
+        catalogue = Catalogue(settings.encoder_sources)
+        for name in [*map(catalogue.name_for, names or catalogue.sources)]:
+            catalogue.open(name)
+            typer.echo(f"{name}: {catalogue.fetch(name)}")
+
+
 @commands.command("secrets")
 def make_secrets(folder: Path) -> None:
     """Make an API key and a database password, once."""

@@ -141,8 +141,8 @@ def cancel(via: Exchange, /, job_id: str) -> Flow[Job]:
     return (yield from via.call("POST", f"/v1/jobs/{_segment(job_id)}/cancel")).json()
 
 
-def export_model(via: Exchange, /, ref: str, path: FilePath) -> Flow[None]:
-    Path(path).write_bytes((yield from via.call("GET", _model(ref, "export"))).content)
+def export_model(via: Exchange, /, ref: str, path: FilePath, encoders: bool = True) -> Flow[None]:
+    Path(path).write_bytes((yield from via.call("GET", _model(ref, "export"), None, {"encoders": encoders})).content)
 
 
 def import_model(via: Exchange, /, name: str, path: FilePath) -> Flow[Version]:

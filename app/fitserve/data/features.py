@@ -46,6 +46,8 @@ class Features:
     numbers_complete: bool = False
     codes_known: bool = False
     unseen_tags: Mapping[str, Array] = field(default_factory=lambda: NONE)  # Masks of the rows that have any.
+    # A text or image column may also have (rows, width) from a pretrained encoder. A row with no text is NaN.
+    embeddings: Mapping[str, Array] = field(default_factory=lambda: NONE)
 
     @property
     def rows(self) -> int:
@@ -60,6 +62,7 @@ class Features:
             unseen_tags=NONE,
             offset=None if self.offset is None else self.offset[rows],
             cells={name: Cells(each.column.take(rows)) for name, each in self.cells.items()},
+            embeddings={name: each.take(rows, 0) for name, each in self.embeddings.items()},
         )
 
     def slice(self, start: int, most: int) -> "Features":

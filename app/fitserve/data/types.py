@@ -26,8 +26,8 @@ _OPTIONS: dict[TypeName, set[str]] = {
     "category": {"reference", "min_count", "shrink"},
     "ordinal": {"levels"},
     "date": {"order"},
-    "text": {"ngrams", "char_ngrams", "weighting", "max_terms"},
-    "image": {"size", "filters"},
+    "text": {"ngrams", "char_ngrams", "weighting", "max_terms", "encoder"},
+    "image": {"size", "filters", "encoder"},
 }
 
 
@@ -67,6 +67,9 @@ class ColumnType(Strict):
     char_ngrams: bool | None = Field(None, description="text: add runs of 2 to 5 characters within words.")
     weighting: Weighting | None = Field(None, description="text: what a term's count becomes.")
     max_terms: int | None = Field(None, ge=1, le=5_000_000, description="text: keep the commonest terms only.")
+    encoder: str | None = Field(
+        None, max_length=200, description="text, image: one of the pretrained encoders allowed."
+    )
     size: int | None = Field(None, ge=8, le=256, description="image: the longer side, in pixels, to scale to.")
     filters: list[Literal["sharpen", "blur", "edges"] | Kernel] | None = Field(
         None, max_length=5, description="image: convolutions to apply in turn."

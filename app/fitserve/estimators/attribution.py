@@ -53,8 +53,7 @@ def attribute(scores: Scores, preparation: Preparation, prepared: Prepared, cont
         for name in order:
             if name in texts:
                 partial.texts = _with(partial.texts, texts[name], prepared.texts[texts[name]])
-            else:
-                preparation.copy_column(name, prepared, partial)
+            preparation.copy_column(name, prepared, partial)
             after = (scores(partial) * contrast).sum(1)
             columns[name] += (after - before) / 2
             before = after

@@ -41,6 +41,7 @@ class Demands:
     has_exposure: bool = False
     has_interactions: bool = False
     has_shrink: bool = False
+    embedded: frozenset[str] = frozenset()  # These columns get a pretrained embedding.
 
     @property
     def classes(self) -> int:
@@ -151,12 +152,17 @@ class Estimator(Strict):
             return InvalidRequest(
                 f"{kind} takes no interactions; leave them out. Trees and networks learn them by themselves."
             )
+        if demands.embedded and demands.target.generated is not None:
+            return InvalidRequest("pretrained is for predicting a class or a number, and not for generating text.")
         if demands.has_shrink and not self.takes_shrink:
             return InvalidRequest(f"shrink is for linear kinds such as glm, and for auto. For {kind}, use min_count.")
         for name, held in types.items():
-            if held in ("image", "sequence") and not self.input_requirements().images_and_sequences:
+            is_opaque = held == "sequence" or (held == "image" and name not in demands.embedded)
+            if is_opaque and not self.input_requirements().images_and_sequences:
                 detail = f"Column {quoted(name)} has the type {held}, which needs a neural kind, such as cnn for images"
-                return InvalidRequest(f"{detail} or rnn for sequences; or leave it out of features.", name)
+                return InvalidRequest(
+                    f"{detail} or rnn for sequences; or pretrained, for images; or leave it out.", name
+                )
         if self.needs_column and not set(self.needs_column) & set(types.values()):
             wanted, example = " or ".join(self.needs_column), f'{{"name": "{self.needs_column[0]}"}}'
             return InvalidRequest(f"{kind} needs one {wanted} column or more; name one in types, as {example}.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fitserve.data.arrays import Array
 from fitserve.data.table import Table
 from fitserve.notices import Notice
+from fitserve.pretrained.catalogue import Catalogue
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +37,7 @@ class Run:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     side_table: Table | None = None  # The estimator's `side_dataset`.
     max_levels: int = sys.maxsize
+    encoders: Catalogue = field(default_factory=Catalogue)
 
     def tensor(self, array: Array) -> "torch.Tensor":
         import torch

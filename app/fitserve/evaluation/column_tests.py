@@ -26,9 +26,11 @@ def tests_of_columns(task: LearningTask, run: Run) -> dict[str, Any]:
         raise InvalidRequest("column_tests needs a model with no l2, l1 or constraints.")
     options = options.model_copy(update={"l2": 0, "standard_errors": True})
     data = training_data(task, options, run)
-    if data.preparation.texts:
-        name = data.preparation.texts[0].name
-        raise InvalidRequest(f"column_tests takes no text, which needs a penalty; leave {quoted(name)} out.", name)
+    if data.preparation.reads_content:
+        name = data.schema.cells[0].name
+        raise InvalidRequest(
+            f"column_tests takes no text or image, which needs a penalty; leave {quoted(name)} out.", name
+        )
     run.notices.extend(task.columns.encoded(options.input_requirements()).notices)
     with task.locating():
         return column_tests(

@@ -19,6 +19,7 @@ from fitserve.jobs.promotion import judge, require_other_rows
 from fitserve.jobs.succession import as_successor
 from fitserve.model.version import Version
 from fitserve.notices import Notice
+from fitserve.pretrained.catalogue import Catalogue
 from fitserve.settings import Settings
 from fitserve.store.files import waiting_for_space
 from fitserve.store.models import ModelStore
@@ -63,6 +64,7 @@ class Runner:
         table = self.tables.input_table(order.input, "table")
         side = None if spec.estimator.side_dataset is None else self.tables.input_table(order.input, "side")
         run = Run(_CPU, spec.seed, progress, [], self.tables.checkpoints(order.input), side, self.settings.max_levels)
+        run = replace(run, encoders=Catalogue(self.settings.encoder_sources, self.models.scratch))
 
         def work(run: Run) -> Any:
             if isinstance(spec, EvaluationSpec):

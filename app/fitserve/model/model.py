@@ -29,6 +29,7 @@ from fitserve.model.pacing import Pace
 from fitserve.model.relativities import RelativityTable, relativity_tables
 from fitserve.notices import Notice
 from fitserve.preparation.prepared import Prepared
+from fitserve.pretrained.encoder import Pin
 from fitserve.wording import listed
 
 _OF_ANY_MEMBER = "trees", "telling_words"
@@ -51,6 +52,7 @@ class Model(Struct, dict=True, frozen=True):
     cutoff: Cutoff | None = None  # Unless a request gives a threshold of its own.
     costs: Costs | None = None
     experience: dict[str, Any] | None = None  # Actual against expected, as score gives it, on rows of the fit.
+    encoders: list[Pin] = []
 
     @property
     def lead(self) -> Member:
@@ -91,6 +93,8 @@ class Model(Struct, dict=True, frozen=True):
                 self._require_no_extra_position(rows)
             rows = self.schema.read(rows)
         self.check(rows, tally)
+        if self.encoders:
+            rows.embeddings = {pin.column: pin.encoder.embed(rows.cells[pin.column].column) for pin in self.encoders}
         return rows
 
     def labelled(self, table: Table) -> tuple[Features, Array]:
@@ -129,7 +133,13 @@ class Model(Struct, dict=True, frozen=True):
         row_bytes = self.answer_bytes + _TERM_BYTES * terms
         row_bytes += sum(_NETWORK_ROW_BYTES for each in self.members if each.predictor.is_network)
         row_bytes += sum(math.prod(image.shape) for each in self.members for image in each.preparation.images)
-        usual = _NETWORK_PIECE_ROWS if self.has_network else _SLOW_PIECE_ROWS if self.is_slow else _PIECE_ROWS
+        usual = (
+            _NETWORK_PIECE_ROWS
+            if self.has_network or self.encoders
+            else _SLOW_PIECE_ROWS
+            if self.is_slow
+            else _PIECE_ROWS
+        )
         return Pace(row_bytes, least_rows or usual, [each.name for each in self.schema.cells if each.holds != "image"])
 
     def intervals(

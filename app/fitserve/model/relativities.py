@@ -67,7 +67,7 @@ def relativity_tables(schema: Schema, profile: TrainingProfile | None, members: 
     """Gives none unless the model is one linear predictor, of a table of numbers and categories."""
     predictor, preparation = members[0].predictor, members[0].preparation
     is_linear = len(members) == 1 and members[0].weight == 1 and isinstance(predictor, ConvexPredictor)
-    if not is_linear or profile is None or preparation.texts:
+    if not is_linear or profile is None or preparation.reads_content:
         return []
     assert isinstance(predictor, ConvexPredictor)
     if predictor.response.family is None or len(schema.number_owners) + len(schema.categories) > MAX_INPUTS:

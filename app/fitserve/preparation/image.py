@@ -39,7 +39,7 @@ class Pixels(Struct, frozen=True):
     spreads: Array
 
     def apply(self, cells: Cells) -> Array:
-        return self.standardised(self.pixels(_pictures_in(cells.column)))
+        return self.standardised(self.pixels(pictures_in(cells.column)))
 
     def pixels(self, cells: list[Any]) -> Array:
         channels, height, width = self.shape
@@ -48,7 +48,7 @@ class Pixels(Struct, frozen=True):
             raise TooLarge(detail, self.name)
         pixels = np.empty((len(cells), *self.shape), np.float32)
         for row, cell in enumerate(cells):
-            picture = _read(self.name, cell, row, max(height, width))
+            picture = picture_at(self.name, cell, row, max(height, width))
             picture = (picture @ _LUMA)[..., None] if picture.shape[2] > channels else picture
             pixels[row] = resized(picture, height, width).transpose(2, 0, 1)
             if isinstance(cell, list):
@@ -74,9 +74,9 @@ class Pixels(Struct, frozen=True):
 
 def learn_image(column: Column, options: ColumnType) -> tuple[Pixels, Array]:
     """The size is the usual one among the images, scaled down to fit; they are grey unless some have colour."""
-    cells, longest = _pictures_in(column), options.size or DEFAULT_LONGEST_SIDE
+    cells, longest = pictures_in(column), options.size or DEFAULT_LONGEST_SIDE
     rows = range(0, len(cells), max(len(cells) // _SAMPLE, 1))
-    sample = [_read(column.name, cells[row], row, longest) for row in rows]
+    sample = [picture_at(column.name, cells[row], row, longest) for row in rows]
     sides = np.median([picture.shape[:2] for picture in sample], 0)
     sides *= longest / sides.max() if options.size or sides.max() > longest else 1
     height, width = (max(round(side), SHORTEST_SIDE) for side in sides.tolist())
@@ -92,11 +92,11 @@ def learn_image(column: Column, options: ColumnType) -> tuple[Pixels, Array]:
     return step, step.standardised(pixels)
 
 
-def _pictures_in(column: Column) -> list[Any]:
+def pictures_in(column: Column) -> list[Any]:
     return column.cells.to_pylist() if pa.types.is_large_binary(column.cells.type) else nested_cells(column)
 
 
-def _read(name: str, cell: Any, row: int, at_least: int) -> Array:
+def picture_at(name: str, cell: Any, row: int, at_least: int) -> Array:
     try:
         return read_picture(cell, at_least)
     except BadPicture as fault:

@@ -1,6 +1,6 @@
 """Learns a preparation from the training rows, and prepares them on the way."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress
@@ -27,6 +27,7 @@ from fitserve.preparation.numbers import (
     AnyNumberStep,
     Calendar,
     Cycles,
+    Embedded,
     Missing,
     MostlyZeros,
     NumberStep,
@@ -86,7 +87,8 @@ class Learner:
 
     def _learn(self) -> tuple[Preparation, Prepared]:
         steps, categories = self._number_steps(), self._categories()
-        readable = [each for each in self.schema.cells if each.holds != "text" or self.requirements.reads_text]
+        reads = {"text": self.requirements.reads_text}
+        readable = [each for each in self.schema.cells if reads.get(each.holds, self.requirements.images_and_sequences)]
         cells = [found for encoder in readable if (found := self._of_cells(encoder))]
 
         def of_kind(kind: Any, part: int) -> list[Any]:
@@ -149,9 +151,19 @@ class Learner:
             self._values(Values, np.flatnonzero(used & ~zeros), self.requirements.centred),
             self._cycles(varying),
             self._missing(varying),
+            *self._embedded(),
             self._values(MostlyZeros, np.flatnonzero(zeros), centred=False),
         ]
         return [step for step in steps if step.names]
+
+    def _embedded(self) -> Iterator[Embedded]:
+        for column, vectors in self.features.embeddings.items() if self.requirements.reads_embeddings else ():
+            if (known := ~np.isnan(vectors[:, 0])).any():
+                means = np.average(vectors[known], 0, None if self.weights is None else self.weights[known]).astype(
+                    float
+                )
+                names, places = [f"{column}[{place}]" for place in range(len(means))], np.arange(len(means))
+                yield Embedded(names, [column] * len(means), places, means, means * self.requirements.centred, 1.0)
 
     def _steps_for_trees(self, varying: Set[str]) -> list[AnyNumberStep]:
         owners, gappy = self.schema.number_owners, set(self._missing(varying).columns)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from scipy import sparse
 
 from fitserve.data.arrays import Array
@@ -116,6 +116,23 @@ class Calendar(NumberStep, tag="calendar", frozen=True):
         return np.array([PLACES[period](days) for period, days in zip(self.periods[place], values, strict=True)])
 
 
+class Embedded(NumberStep, tag="embedded", frozen=True):
+    """Takes one column's embedding, times a weight. Its sources are the embedding's own places."""
+
+    weight: float
+
+    def write(self, features: Features, out: Array) -> None:
+        centres, fills = self._columns
+        np.multiply(features.embeddings[self.columns[0]].T, self.weight, out)
+        out -= centres
+        out[:, np.isnan(out[0])] = 0 if fills is None else fills
+
+    def times(self, factor: float) -> "Embedded":
+        return structs.replace(
+            self, weight=self.weight * factor, means=self.means * factor, centres=self.centres * factor
+        )
+
+
 def _days_since(unit: str, days: Array) -> Array:
     whole = np.floor(days)
     return whole - np.nan_to_num(whole).astype("M8[D]").astype(unit).astype("M8[D]").astype(np.int64)
@@ -127,4 +144,4 @@ PLACES: dict[CalendarPeriod, Callable[[Array], Array]] = {
     "weekday": lambda days: (np.floor(days) + _EPOCH_WEEKDAY) % 7,
     "hour": lambda days: np.rint(days % 1 * _MINUTES_A_DAY) / 60,
 }
-AnyNumberStep = Values | MostlyZeros | Cycles | Missing | WithGaps | Calendar
+AnyNumberStep = Values | MostlyZeros | Cycles | Missing | WithGaps | Calendar | Embedded

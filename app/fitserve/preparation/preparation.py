@@ -11,7 +11,7 @@ from fitserve.data.features import Features
 from fitserve.data.tally import Tally
 from fitserve.preparation.categories import CategoryTerms
 from fitserve.preparation.image import Pixels
-from fitserve.preparation.numbers import AnyNumberStep, Missing, MostlyZeros, Values, WithGaps
+from fitserve.preparation.numbers import AnyNumberStep, Embedded, Missing, MostlyZeros, Values, WithGaps
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.sequence import StepNumbers, TokenIds
 from fitserve.preparation.shapes import Shape, shaped
@@ -41,6 +41,21 @@ class Preparation(Struct, dict=True, frozen=True):
             for row, column in enumerate(step.columns, place.start):
                 rows.setdefault(column, []).append(row)
         return rows
+
+    @cached_property
+    def embedded(self) -> dict[str, slice]:
+        """Which rows of `Prepared.numbers` each embedding gives."""
+        return {step.columns[0]: place for step, place in self._placed if isinstance(step, Embedded)}
+
+    @cached_property
+    def is_embedded(self) -> Array:
+        """Marks those rows."""
+        return np.array([isinstance(step, Embedded) for step in self.steps for _ in step.names], bool)
+
+    @property
+    def reads_content(self) -> bool:
+        """Words and embeddings give many terms, none of which means much by itself."""
+        return bool(self.texts or self.embedded)
 
     @cached_property
     def category_rows(self) -> dict[str, int]:
@@ -77,7 +92,7 @@ class Preparation(Struct, dict=True, frozen=True):
     def filled(self) -> set[str]:
         """The numbers and categories in which a missing value passes for an ordinary one."""
         kept = {column for step in self.steps if isinstance(step, Missing | WithGaps) for column in step.columns}
-        numbers = self.number_rows.keys() - kept
+        numbers = self.number_rows.keys() - kept - self.embedded.keys()
         return numbers | {each.name for each in self.categories if each.fills_missing}
 
     def warm_up(self) -> None:
@@ -97,10 +112,10 @@ class Preparation(Struct, dict=True, frozen=True):
         return self.of_shaped(shaped(features, self.shapes) if self.shapes else features)
 
     def copy_column(self, name: str, source: Prepared, into: Prepared) -> None:
-        """Gives some rows the values that others have in one number or category column."""
+        """Gives some rows the values that others have in one column's number terms or category."""
         if name in self.category_rows:
             into.codes[self.category_rows[name]] = source.codes[self.category_rows[name]]
-        else:
+        elif name in self.number_rows:
             into.numbers[self.number_rows[name]] = source.numbers[self.number_rows[name]]
         if name in self.factor_rows and into.factors is not None and source.factors is not None:
             into.factors[self.factor_rows[name]] = source.factors[self.factor_rows[name]]

@@ -20,7 +20,9 @@ class InputRequirements:
     centred: bool = True  # Numbers lose their training mean, which keeps sums accurate.
     for_trees: bool = False  # A missing number stays missing, and a date gives its calendar in place of waves.
     reads_text: bool = True  # If not, text columns are passed over in silence, for another member to read.
-    without: frozenset[str] = frozenset()  # So are these numbers.
+    reads_embeddings: bool = True
+    weighs_embeddings: bool = False  # It has one penalty for all terms, so their scale matters.
+    without: frozenset[str] = frozenset()  # These numbers are passed over too.
     sparse_numbers: bool = False  # Columns of mostly zeros may come as a sparse matrix.
 
 

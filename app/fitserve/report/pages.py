@@ -55,7 +55,7 @@ def report_page(model: Model, version: Version) -> str:
     summary = model.summary(slice(_MOST_TERMS))
     terms = [term for term in summary["terms"] if term["estimate"] is not None and term["term"] != "intercept"]
     # Naive Bayes has no coefficients, and the first few of thousands of words would say nothing.
-    terms = [] if version.estimator["kind"] == "naive_bayes" or model.lead.preparation.texts else terms
+    terms = [] if version.estimator["kind"] == "naive_bayes" or model.lead.preparation.reads_content else terms
     for term in terms:
         term["axis"] = Axis.around("", (0, term["estimate"], term["ci_low"], term["ci_high"]), 4, 116)
     return (

@@ -25,14 +25,16 @@ def reader_arguments(model: Model) -> tuple[Schema, list[str], list[str]]:
 
 
 def warm_up(model: Model) -> None:
-    """Builds what a first request would otherwise wait for. This process imports torch for a network alone."""
-    if model.has_network:
+    """Builds what a first request would otherwise wait for. This process imports torch only if it must."""
+    if model.has_network or model.encoders:
         import torch
 
         torch.set_num_threads(1)  # The cores are for fits.
     for member in model.members:
         member.preparation.warm_up()
         member.predictor.warm_up()
+    for pin in model.encoders:
+        pin.encoder.embedder()
     _ = model.check
 
 
@@ -59,6 +61,10 @@ class ModelCache:
 
     def evict(self, keys: list[Key]) -> None:
         self.size -= sum(self._loaded.pop(key)[1] for key in keys if key in self._loaded)
+
+    def release_encoders(self, name: str) -> None:
+        """A loaded model holds its encoders' files open, which would keep their space after a delete."""
+        self.evict([key for key, (loaded, _) in self._loaded.items() if key.name == name and loaded.model.encoders])
 
     async def _load(self, key: Key) -> Loaded:
         try:

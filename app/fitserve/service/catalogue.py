@@ -1,5 +1,6 @@
 """Finds and deletes what is stored, and lists it a page at a time. `after` is the `next` of the page before."""
 
+import asyncio
 import logging
 import sys
 from collections.abc import Callable, Iterable
@@ -48,8 +49,9 @@ def version_keys(context: Context, name: str | None = None) -> list[Key]:
     return list(context.models.all_keys()) if name is None else context.models.keys(name)
 
 
-def delete_model(context: Context, ref: str) -> None:
-    context.models.delete(ref)
+async def delete_model(context: Context, ref: str) -> None:
+    await asyncio.to_thread(context.models.delete, ref)
+    context.cache.release_encoders(ref.partition("@")[0])
 
 
 def repair(context: Context, name: str) -> Page[Version]:

@@ -173,7 +173,7 @@ def _has_few_cells(content: bytes) -> bool:
 
 def _is_quick(model: Model, rows: int) -> bool:
     most = MAX_BATCHED_ROWS if model.has_network else _MAX_INLINE_SLOW_ROWS if model.is_slow else _MAX_INLINE_ROWS
-    return rows <= most and rows * model.output_width <= MAX_INLINE_OUTPUTS
+    return not model.encoders and rows <= most and rows * model.output_width <= MAX_INLINE_OUTPUTS
 
 
 def _kept(table: Table, options: PredictOptions) -> Kept:

@@ -19,9 +19,9 @@ from fitserve.workload import claim
 _COPIES = 3  # Of an imported model: as it is read, as arrays, and as it is written.
 
 
-def export_version(context: Context, ref: str) -> tuple[Key, IO[bytes]]:
+def export_version(context: Context, ref: str, with_encoders: bool) -> tuple[Key, IO[bytes]]:
     key, file = context.models.resolve(ref), context.scratch.file()
-    context.models.export(key, file)
+    context.models.export(key, file, with_encoders)
     return key, file
 
 

@@ -36,8 +36,16 @@ class StorePaths:
         self.queue = state / "queue.sqlite"
         self.datasets, self.inputs = state / "datasets", state / "inputs"
         self.locks, self.workers, self.temporary = state / "locks", state / "workers", state / "tmp"
-        self.reserve = state / "reserve"
-        for folder in (self.datasets, self.inputs, self.locks, self.workers, self.temporary, self.reserve):
+        self.reserve, self.encoders = state / "reserve", state / "encoders"
+        for folder in (
+            self.datasets,
+            self.inputs,
+            self.locks,
+            self.workers,
+            self.temporary,
+            self.reserve,
+            self.encoders,
+        ):
             folder.mkdir(parents=True, exist_ok=True)
 
     def sweep_temporary(self) -> None:

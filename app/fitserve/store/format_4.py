@@ -1,19 +1,29 @@
 """Format 4: what a version's model.json holds. Users have such files, so nothing here may change.
 
-It differs from format 3 in the records below, which hold the shapes of numbers and the tables of a published model. To
+It differs from format 3 in the records below, which hold shapes, the tables of a published model and encoders. To
 store something else, add format 5 with an upgrade function from this one. Adding a record to a union is safe.
 """
+
+from typing import Annotated
+
+from msgspec import Meta
 
 from fitserve.store import format_2, format_3
 from fitserve.store.format_2 import (
     ArrayName,
     BaggedNetwork,
+    Calendar,
+    Cycles,
     Discriminant,
     Forest,
+    Missing,
+    MostlyZeros,
     NaiveBayes,
     Record,
     Seq2seq,
     Supervised,
+    Values,
+    WithGaps,
 )
 from fitserve.store.format_3 import Json
 
@@ -35,7 +45,12 @@ class Shape(Record):
     spline: Spline | None
 
 
+class Embedded(format_2.NumberStep, tag="embedded"):
+    weight: float
+
+
 class Preparation(format_2.Preparation):
+    steps: list[Values | MostlyZeros | Missing | Cycles | WithGaps | Calendar | Embedded]  # type: ignore[assignment]
     shapes: list[Shape]
 
 
@@ -51,14 +66,29 @@ class Member(format_2.Member):
     predictor: AnyPredictor
 
 
+class Pin(Record):
+    column: str
+    name: str
+    checksum: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]  # It becomes the name of a file.
+
+
+class Version(format_2.Version):
+    encoders: list[dict[str, str]]
+
+
 class Model(format_3.Model):
     members: list[Member]  # type: ignore[assignment]
     experience: Json | None
+    encoders: list[Pin]
 
 
 def upgrade_model(model: Json) -> Json:
     """Takes a model of format 3."""
-    return model | {"members": list(map(_upgraded_member, model["members"])), "experience": None}
+    return model | {"members": list(map(_upgraded_member, model["members"])), "experience": None, "encoders": []}
+
+
+def upgrade_version(version: Json) -> Json:
+    return version | {"encoders": []}
 
 
 def _upgraded_member(member: Json) -> Json:

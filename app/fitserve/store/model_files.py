@@ -19,7 +19,8 @@ from fitserve.data.row_hashes import RowHashes
 from fitserve.errors import CorruptStore
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store import format_1, format_2, format_3, format_4
+from fitserve.store import format_1, format_3, format_4
+from fitserve.store.encoders import ENCODER_SUFFIX
 from fitserve.store.files import FORMAT, Formatted, require_known_format
 from fitserve.store.records import model_from, model_record, version_from, version_record
 
@@ -52,6 +53,8 @@ def write_version(folder: Path, model: Model, version: Version, job: str, rows: 
     (folder / WEIGHTS).write_bytes(parts[WEIGHTS])
     manifest = _Manifest(FORMAT, job, checksums, Raw(parts["version"]), Raw(parts["model"]))
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    for pin in model.encoders:
+        (folder / f"{pin.checksum}{ENCODER_SUFFIX}").touch()
     if rows is not None:
         arrays = {"hashes": rows.hashes, "columns": np.array([rows.columns]), "bits": np.array([rows.bits])}
         (folder / ROW_HASHES).write_bytes(safetensors.numpy.save(arrays))
@@ -76,7 +79,9 @@ def read_version(folder: Path, called: str | None = None) -> Version:
         version = _decoded(manifest, "version")
         if manifest.format == 1:
             version = format_1.upgrade_version(version, _decoded(manifest, "model"))
-        return version_from(msgspec.convert(version, format_2.Version))
+        if manifest.format <= 3:
+            version = format_4.upgrade_version(version)
+        return version_from(msgspec.convert(version, format_4.Version))
 
 
 def read_model(folder: Path, called: str | None = None) -> tuple[Model, int]:

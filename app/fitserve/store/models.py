@@ -18,6 +18,7 @@ from fitserve.names import NAME, require_name
 from fitserve.notices import Notice
 from fitserve.store import model_files
 from fitserve.store.archives import read_archive, write_archive
+from fitserve.store.encoders import EncoderStore
 from fitserve.store.files import FORMAT, StorePaths, remove, sync
 from fitserve.store.index import DamagedIndex, Index, IndexFiles, decode_index
 from fitserve.store.references import Key, key_in, keys_in, parse_ref
@@ -27,6 +28,7 @@ from fitserve.wording import listed, quoted
 class ModelStore:
     def __init__(self, paths: StorePaths) -> None:
         self._paths, self._indexes = paths, IndexFiles(paths)
+        self._encoders, self.scratch = EncoderStore(paths), paths.temporary
         self._key_in = lru_cache(4096)(
             lambda ref, text: key_in(ref, decode_index(parse_ref(ref)[0], text), self._was_refused)
         )
@@ -41,7 +43,10 @@ class ModelStore:
 
     def load(self, key: Key) -> tuple[Model, int]:
         with self._unless_deleted(key):
-            return model_files.read_model(self._folder(key.name, key.version))
+            model, size = model_files.read_model(self._folder(key.name, key.version))
+            for pin in model.encoders:
+                self._encoders.attach(pin)
+        return model, size
 
     def row_hashes(self, key: Key) -> RowHashes | None:
         return model_files.read_row_hashes(self._folder(key.name, key.version))
@@ -60,12 +65,12 @@ class ModelStore:
             with suppress(NotFound, CorruptStore):
                 yield from self.keys(name)
 
-    def export(self, key: Key, file: IO[bytes]) -> None:
+    def export(self, key: Key, file: IO[bytes], with_encoders: bool = True) -> None:
         with self._unless_deleted(key):
-            write_archive(self._folder(key.name, key.version), file)
+            write_archive(self._folder(key.name, key.version), file, self._encoders if with_encoders else None)
 
     def read_export(self, file: IO[bytes], require_bytes: Callable[[int], None]) -> tuple[Model, Version]:
-        return read_archive(file, self._paths, require_bytes)
+        return read_archive(file, self._paths, self._encoders, require_bytes)
 
     def aliases(self, name: str) -> dict[str, int]:
         require_name(name)
@@ -128,7 +133,10 @@ class ModelStore:
             if version.promotion is not None and version.promotion.promoted:
                 self._promote(version, version.promotion, index)
             try:
-                with self._paths.writing(self._folder(name, number), staging) as folder:
+                with (
+                    self._encoders.keeping(model.encoders),
+                    self._paths.writing(self._folder(name, number), staging) as folder,
+                ):
                     model_files.write_version(folder, model, version, job, rows)
                 index = Index(FORMAT, number + 1, index.versions | {number: job}, index.aliases)
                 self._indexes.save(name, index, staging or self._paths.temporary)
@@ -162,6 +170,7 @@ class ModelStore:
             self._indexes.save(name, index)
             for number in doomed:
                 remove(self._folder(name, number))
+        self._encoders.sweep()
 
     def repair(self, name: str) -> None:
         """Rebuilds an index that is damaged or lost from the versions' own folders, which know nothing of aliases."""
@@ -184,6 +193,7 @@ class ModelStore:
         for number in self._numbers_on_disk(name) - self._indexes.read(name).versions.keys():
             if model_files.read_job(folder := self._folder(name, number)) == job:
                 remove(folder)
+        self._encoders.sweep()
 
     def _was_refused(self, key: Key) -> bool:
         with suppress(CorruptStore):  # Its callers hear of the damage when it is loaded.

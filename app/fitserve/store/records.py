@@ -16,7 +16,7 @@ from fitserve.estimators.registry import ESTIMATORS
 from fitserve.model.members import Member
 from fitserve.model.model import Model
 from fitserve.model.version import Version
-from fitserve.store import format_2, format_4
+from fitserve.store import format_4
 
 _PREDICTORS: Any = reduce(operator.or_, {kind.predictor for kind in ESTIMATORS.values()})
 # These say which predictors a member may have, which the model's own layer does not know.
@@ -41,9 +41,9 @@ def model_from(record: format_4.Model, arrays: dict[str, Array]) -> Model:
     return msgspec.convert(msgspec.to_builtins(record), _Model, dec_hook=lambda _, name: arrays[name])
 
 
-def version_record(version: Version) -> format_2.Version:
-    return msgspec.convert(msgspec.to_builtins(version), format_2.Version)
+def version_record(version: Version) -> format_4.Version:
+    return msgspec.convert(msgspec.to_builtins(version), format_4.Version)
 
 
-def version_from(record: format_2.Version) -> Version:
+def version_from(record: format_4.Version) -> Version:
     return msgspec.convert(msgspec.to_builtins(record), Version)

@@ -96,6 +96,10 @@ def assembled(
     model = Model(
         schema, profile, target, spec.weight, unused, fit.members, plots, fit.blend, spread, None, cutoff, costs
     )
+    embedded = {name for member in fit.members for name in member.preparation.embedded}
+    model = structs.replace(
+        model, encoders=[pin for name, pin in task.columns.embeddings.pins.items() if name in embedded]
+    )
     model = structs.replace(model, influence=influence_of(model, encoded.features, spec.seed))
     if has_amounts(target):
         experience = _experience(model, task, encoded.features, (held.rows, held.outputs) if held else seen)

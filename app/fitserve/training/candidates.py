@@ -16,6 +16,7 @@ from fitserve.validation import validated
 CLASSICAL: dict[str, Estimator] = {"naive_bayes": NaiveBayes(), "lda": Lda(), "qda": Qda()}
 _BLENDED = {"linear", "boosting", "mlp", *CLASSICAL}
 _NETWORKS: dict[str, Estimator] = {"mlp": Mlp(), "cnn": Cnn(), "rnn": Rnn(), "seq2seq": Seq2seq()}
+_PICTURES_A_CLASS = 200  # A number to predict counts as ten classes.
 _SHARE_OF_BUDGET = 0.4  # For one fold of all the rivals.
 
 
@@ -49,7 +50,8 @@ def linear_for(task: LearningTask, response: Response | None = None) -> Estimato
 
 def _rivals(task: LearningTask, auto: Auto) -> list[Estimator]:
     """A table gets the blend. Images, sequences and generation get networks, which are compared and not blended."""
-    types, has_budget = {each.type for each in task.columns.typed}, auto.budget_seconds is not None
+    demands, has_budget = task.demands(auto), auto.budget_seconds is not None
+    types = {held for name, held in demands.types.items() if name not in demands.embedded}
     is_table = not task.target.generated and not types & {"image", "sequence"}
     rivals: list[Estimator]
     if auto.kinds is not None:
@@ -61,7 +63,9 @@ def _rivals(task: LearningTask, auto: Auto) -> list[Estimator]:
         elif _BLENDED & set(auto.kinds):
             rivals = [auto, *rivals] if is_table else rivals or [linear_for(task)]
     elif is_table:
-        rivals = [auto]
+        # With many pictures, a network that learns from their pixels can overtake a frozen encoder.
+        has_many = "image" in demands.types.values() and task.rows >= _PICTURES_A_CLASS * (demands.classes or 10)
+        rivals = [auto, Cnn()] if has_many else [auto]
     elif task.target.generated:
         rivals = [Seq2seq(architecture="lstm"), Seq2seq()] if has_budget else [Seq2seq()]
     elif "image" in types:

@@ -19,8 +19,10 @@ from fitserve.data.table import Column
 from fitserve.data.typed import Typed
 from fitserve.data.types import TypeName
 from fitserve.errors import InvalidValue
+from fitserve.estimators.run import Run
 from fitserve.model.rows import LabelledRows
 from fitserve.preparation.requirements import InputRequirements
+from fitserve.training.embeddings import Embeddings
 from fitserve.training.spec import FitSpec
 from fitserve.wording import quoted
 
@@ -28,9 +30,10 @@ _IDENTIFIER = "looks like a row number or an identifier; name it in features or 
 
 
 class TrainingColumns:
-    def __init__(self, spec: FitSpec, names: list[str], rows: LabelledRows, has_classes: bool, max_levels: int) -> None:
+    def __init__(self, spec: FitSpec, names: list[str], rows: LabelledRows, has_classes: bool, run: Run) -> None:
         self.names, self.rows = names, rows
-        self._spec, self._has_classes, self._max_levels = spec, has_classes, max_levels
+        self._spec, self._has_classes, self._max_levels = spec, has_classes, run.max_levels
+        self.embeddings = Embeddings(spec, run)
         self._encoded: dict[tuple[TypeName, ...], Encoded] = {}
         self.has_copies = False  # The splitter found some.
 
@@ -98,7 +101,9 @@ class TrainingColumns:
         kept = [each for each, is_aside in zip(typed, aside, strict=True) if not is_aside]
         found = learn_schema(kept, table.rows, spec.types, self.rows.weights, self._max_levels)
         schema = Schema(found.schema.encoders, spec.offset, spec.exposure)
-        features = replace(found.features, offset=schema.offset_of(lambda name: required_numbers(table, name)))
+        features = replace(
+            self.embeddings.added_to(found), offset=schema.offset_of(lambda name: required_numbers(table, name))
+        )
         notices = [ignored(name, _IDENTIFIER) for name, is_aside in zip(self.names, aside, strict=True) if is_aside]
         return Encoded(schema, features, found.statistics, notices + found.notices)
 

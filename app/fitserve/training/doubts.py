@@ -17,9 +17,10 @@ from fitserve.model.version import MetricSets
 from fitserve.notices import Notice
 from fitserve.training.leaks import leaks
 from fitserve.training.task import LearningTask
-from fitserve.wording import quoted
+from fitserve.wording import counted, quoted
 
 _MIN_COUNTED_ROWS, _MAX_COUNTER_SPAN = 20, 1.5  # A counter may have lost a third of its values to a test set.
+_FEW_ROWS_A_CLASS = 50
 _ORDER_SAMPLE_ROWS, _MIN_TIME_STEPS, _MIN_SHARE_IN_ORDER = 300, 10, 0.95
 
 
@@ -31,7 +32,24 @@ def doubts_about(table: Table, task: LearningTask, encoded: Encoded, model: Mode
         if share and encoder.name in filled:
             tally.add(filled[encoder.name], encoder.name, round(share * task.rows))
     notices = [*tally.notices(), *row_counters(task, encoded), *leaks(encoded, task.y, metrics.train)]
+    notices += _about_encoders(task, model)
     return notices if metrics.validation is None else notices + doubts_about_splits(table, task)
+
+
+def _about_encoders(task: LearningTask, model: Model) -> list[Notice]:
+    pins, used = task.columns.embeddings.pins, {pin.column for pin in model.encoders}
+    if task.spec.pretrained and not pins:
+        return [Notice("encoder_unused", 'pretrained found no text or image column; give one that type in "types".')]
+    unused = "did not help on held-out rows, so it is left out."
+    notices = [
+        Notice("encoder_unused", f"The embedding of {quoted(name)} {unused}", name) for name in pins if name not in used
+    ]
+    readable = [each.name for each in model.schema.cells if each.holds != "sequence"]
+    is_open = readable and task.spec.pretrained is None and not pins and task.target.classes
+    if is_open and (rows := round(float(np.median(task.target.constant)) * task.rows)) < _FEW_ROWS_A_CLASS:
+        detail = f'A typical class has only {counted(rows, "row")}. With so few, "pretrained": true usually helps'
+        notices.append(Notice("few_rows_a_class", f"{detail} a model to read {quoted(readable[0])}.", readable[0]))
+    return notices
 
 
 def doubts_about_splits(table: Table, task: LearningTask) -> list[Notice]:

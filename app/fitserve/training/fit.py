@@ -19,6 +19,7 @@ from fitserve.preparation.learning import Learner
 from fitserve.preparation.preparation import Preparation
 from fitserve.preparation.prepared import Prepared
 from fitserve.preparation.requirements import InputRequirements
+from fitserve.training.embedding_weights import with_weighed_embeddings
 from fitserve.training.task import LearningTask
 
 
@@ -96,4 +97,4 @@ def prepare(task: LearningTask, requirements: InputRequirements, notices: list[N
             task.rows / encoded.features.rows,
         ).learn()
     task.columns.rows.table.release()
-    return found
+    return with_weighed_embeddings(task, *found) if requirements.weighs_embeddings and found[0].embedded else found

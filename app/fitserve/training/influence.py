@@ -69,8 +69,12 @@ class _Sample:
         copies = [(name, self._values(name)[..., others]) for name in tabular]
         altered = dict(zip(tabular, self._altered(copies, own), strict=True)) if copies else {}
         for name in set(names) - set(tabular):
-            cells = dict(self.features.cells) | {name: self.features.take(others).cells[name]}
-            altered[name] = self._outputs(self._model.prepared(replace(self.features, cells=cells), Tally()))
+            given, moved = self.features, self.features.take(others)
+            cells = {**given.cells, name: moved.cells[name]}
+            vectors = {key: (moved if key == name else given).embeddings[key] for key in given.embeddings}
+            altered[name] = self._outputs(
+                self._model.prepared(replace(given, cells=cells, embeddings=vectors), Tally())
+            )
         outputs = self.outputs()
         return np.nan_to_num([np.abs(altered[name] - outputs).mean() for name in names], posinf=0)
 

@@ -53,6 +53,7 @@ class FitSpec(Strict):
     features: list[str] | None = Field(None, description="Default: every other column that can be learned from.")
     exclude: list[str] = Field([], description="Columns to leave out of the default features.")
     types: dict[str, GivenType] = Field({}, description="Overrides the types that are inferred.")
+    pretrained: bool | None = Field(None, description="Gives each text and image column a pretrained embedding.")
     weight: str | None = Field(None, description="A column of prior weights.")
     offset: str | None = Field(None, description="A column added to the linear predictor.")
     exposure: str | None = Field(None, description="A column whose log is added to the linear predictor.")
@@ -108,6 +109,10 @@ class FitSpec(Strict):
     @property
     def budget_seconds(self) -> float | None:
         return self.estimator.budget_seconds if isinstance(self.estimator, Auto) else None
+
+    @property
+    def wants_encoders(self) -> bool:
+        return bool(self.pretrained) or any(given.encoder is not None for given in self.types.values())
 
     @property
     def shrunk(self) -> set[str]:

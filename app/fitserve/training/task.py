@@ -58,7 +58,9 @@ class LearningTask:
     def demands(self, estimator: Estimator) -> Demands:
         spec, types = self.spec, self.columns.types(estimator.input_requirements())
         roles, has_shrink = (spec.offset is not None, spec.exposure is not None), not spec.shrunk.isdisjoint(types)
-        return Demands(self.target, types, *roles, bool(spec.interactions), has_shrink)
+        cells = (name for name, held in types.items() if held in ("text", "image"))
+        embedded = frozenset(filter(self.columns.embeddings.is_wanted, cells))
+        return Demands(self.target, types, *roles, bool(spec.interactions), has_shrink, embedded)
 
     def loss_for(self, estimator: Estimator) -> str:
         """Names the metric that fits of this task are compared by."""
@@ -101,7 +103,7 @@ def resolve(table: Table, spec: FitSpec, run: Run) -> LearningTask:
     elif task == "regression":
         target = structs.replace(target, constant=[float(np.average(rows.y, weights=rows.weights))])
     return LearningTask(
-        spec, target, TrainingColumns(spec, names, rows, bool(target.classes), run.max_levels), rows.y, rows.weights
+        spec, target, TrainingColumns(spec, names, rows, bool(target.classes), run), rows.y, rows.weights
     )
 
 

@@ -1,6 +1,8 @@
 """Fits a convex model: decides on the penalty, then finds the optimum."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -12,8 +14,10 @@ from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions, CovarianceName
 from fitserve.estimators.convex.penalty_search import Choice, Ridge, choose_strength
 from fitserve.estimators.convex.problem import Problem, Structure, null_model, pose
+from fitserve.estimators.convex.row_space import RowSpace
 from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
 from fitserve.estimators.convex.solver_choice import method_for
+from fitserve.estimators.convex.strategy import searches_in_row_space
 from fitserve.estimators.convex.theta import estimate_theta
 from fitserve.estimators.design.lanes import cores_for
 from fitserve.estimators.run import Run
@@ -26,6 +30,7 @@ from fitserve.wording import counted, listed
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50
 _MIN_KNOWN_SHARE = 0.2
+_ROW_SPACE_MARGIN = 10  # The whole problem measures convergence a little differently.
 _ROOM_FOR_SHRINKAGE = 100  # The common penalty is this much weaker while a factor chooses its own.
 
 
@@ -80,8 +85,9 @@ class Engine:
         l2, terms = self.options.l2, self.structure.terms
         if l2 or self.options.l1:
             return self._penalised(l2 or 0.0)
-        if l2 is None and terms.texts:
-            return self._penalised_because("penalty_chosen", "Text has too many terms to fit with no penalty")
+        if l2 is None and not terms.rules and self.data.preparation.reads_content:
+            what = "Text" if terms.texts else "An embedding"
+            return self._penalised_because("penalty_chosen", f"{what} has too many terms to fit with no penalty")
         shown = terms.columns(self.data.preparation, intercept=self.structure.intercept, contrasts=True)
         count = int((~(is_shrunk := terms.is_shrunk(self.data.preparation))[shown]).sum())
         if l2 is None and count > self.data.rows:
@@ -140,7 +146,11 @@ class Engine:
         problem = pose(self.structure, self.loss, self.data, self.run, penalised=True)
         constraints = constraints_on(problem, options.constraints, self.data)
         choice: Choice | None
-        if isinstance(l2, str):
+        is_plain = not (options.l1 or constraints or problem.shrunk) and math.isfinite(problem.null_value)
+        if isinstance(l2, str) and is_plain and searches_in_row_space(problem.objective.shape):
+            choice = self._chosen_in_row_space(problem)
+            l2 = choice.l2
+        elif isinstance(l2, str):
             choice = self._chosen(problem, Ridge.of_all(problem, options), constraints)
             if problem.shrunk:  # Once those have their own penalties, the other terms need less.
                 problem = self._with_shrinkage(problem, constraints, choice.l2 / _ROOM_FOR_SHRINKAGE)[0]
@@ -151,6 +161,17 @@ class Engine:
         start = problem.start if choice is None or options.solver != "auto" else choice.start
         method = method_for(problem.penalised(l2, options.l1, options.standardize), options, self.run)
         return replace(self._solve(problem, l2, constraints, start, method), choice=choice)
+
+    def _chosen_in_row_space(self, problem: Problem) -> Choice:
+        """The start that it gives is the optimum already, so the whole problem only has to confirm it."""
+        space, ridge = RowSpace.of(problem, self.options.standardize), Ridge.of_all(problem, self.options)
+        ridge = ridge._replace(objective=partial(space.reduced.penalised, l1=0.0, standardize=True))
+        choice = self._chosen(space.reduced, ridge, None)
+        method = method_for(
+            f := ridge.objective(choice.l2), self.options.model_copy(update={"solver": "auto"}), self.run
+        )
+        optimum = minimise(f, choice.start, replace(method, tol=method.tol / _ROW_SPACE_MARGIN)).point
+        return replace(choice, start=space.in_terms(optimum.beta))
 
     def _with_shrinkage(
         self, problem: Problem, constraints: Constraints | None, l2: float

@@ -59,7 +59,9 @@ class ConvexOptions(Estimator):
 
     def input_requirements(self) -> InputRequirements:
         """With no intercept, nothing would absorb a centring."""
-        return replace(self.requirements, centred=self.intercept is not False, sparse_numbers=True)
+        return replace(
+            self.requirements, centred=self.intercept is not False, sparse_numbers=True, weighs_embeddings=True
+        )
 
     def for_scoring_only(self) -> Self:
         return self.model_copy(update={"standard_errors": False})

@@ -55,7 +55,7 @@ def results_of(
         problem.structure.allowed,
         fields or {},
         (extras or {}) | _extras(uncertainty),
-        _volumes(terms, data) if isinstance(f.loss, ScalarLoss) and not terms.texts else None,
+        _volumes(terms, data) if isinstance(f.loss, ScalarLoss) and not data.preparation.reads_content else None,
     )
     report = FitReport(
         solver=method.solver,

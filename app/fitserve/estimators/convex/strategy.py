@@ -19,6 +19,7 @@ MAX_EXACT_HESSIAN_WORK = 2e9
 MAX_OUTPUTS_A_FULL_HESSIAN = 2
 MAX_PASSES_A_HESSIAN = 8
 MAX_ROW_SPACE_WORK, MAX_ROW_SPACE_CELLS = 5e10, 5e7
+MAX_ROW_SPACE_ROWS_AN_OUTPUT = 300
 MIN_CHOLESKY_WORK = 1e6  # Below this, QR costs nothing, and it keeps more digits.
 MAX_ENTRIES_FOR_EXACTNESS, MAX_SAMPLE_ROWS_A_PARAMETER = 50, 1000
 ENOUGH_HELD_OUT_ROWS = 30_000  # More folds than give this many would not change the choice of a penalty.
@@ -45,6 +46,10 @@ class Shape:
         return sample_rows(self.rows, self.columns) or self.rows
 
     @property
+    def has_small_row_space(self) -> bool:
+        return self.rows**2 * self.columns < MAX_ROW_SPACE_WORK and self.rows * self.columns < MAX_ROW_SPACE_CELLS
+
+    @property
     def has_blind_directions(self) -> bool:
         """Some moves of the coefficients change no row, and only the ridge holds them."""
         return self.has_ridge and self.columns > self.rows
@@ -67,8 +72,7 @@ def quickest_solver(shape: Shape, constrained: bool) -> SolverName:
 def preconditioning(shape: Shape, exact: bool) -> Preconditioning:
     """Chooses the best stand-in for the inverse Hessian that is affordable. `exact` asks for one from every row."""
     rows, columns = shape.rows, shape.columns
-    row_space_is_small = rows**2 * columns < MAX_ROW_SPACE_WORK and rows * columns < MAX_ROW_SPACE_CELLS
-    if exact and shape.has_blind_directions and row_space_is_small:
+    if exact and shape.has_blind_directions and shape.has_small_row_space:
         return "by_rows"
     costly = columns > rows or (not exact and _passes_a_hessian(shape) > MAX_PASSES_A_HESSIAN)
     if columns > MAX_HESSIAN or (costly and shape.has_ridge):
@@ -76,6 +80,13 @@ def preconditioning(shape: Shape, exact: bool) -> Preconditioning:
     affordable = shape.parameters <= MAX_HESSIAN and rows * shape.parameters**2 < MAX_EXACT_HESSIAN_WORK
     wanted = exact or shape.parameters < columns * shape.outputs
     return "hessian" if shape.outputs <= MAX_OUTPUTS_A_FULL_HESSIAN or (affordable and wanted) else "kronecker"
+
+
+def searches_in_row_space(shape: Shape) -> bool:
+    """The search for a penalty takes hundreds of steps, and there each is far shorter if there are several outputs."""
+    is_whole = shape.parameters == shape.columns * shape.outputs
+    repays = shape.rows <= MAX_ROW_SPACE_ROWS_AN_OUTPUT * shape.outputs
+    return is_whole and repays and shape.columns > shape.rows and shape.has_small_row_space
 
 
 def repays_exactness(shape: Shape) -> bool:

@@ -4,9 +4,7 @@ A thin product, a scatter or a sparse product uses one core in any library, so t
 """
 
 import operator
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any, TypeVar
@@ -17,12 +15,12 @@ from torch import Tensor
 
 from fitserve.cores import in_threads
 from fitserve.estimators.design import strategy
+from fitserve.torch_threads import keep_torch_to_one_core
 
 Item = TypeVar("Item")
 
 _MOST_LANES = 32
 _MOST_HOLDING_THE_GIL = 500  # numpy keeps it for a result this small, however long the sums.
-_lane = threading.local()
 
 
 def lane_count() -> int:
@@ -39,7 +37,7 @@ def combined(
     threads = torch.get_num_threads()
 
     def of_lane(lane: int) -> Tensor:
-        _keep_to_one_core(threads)
+        keep_torch_to_one_core(threads)
         return reduce(combine, map(work, items[lane::lanes]))
 
     return reduce(combine, in_threads(of_lane, range(lanes)))
@@ -62,13 +60,3 @@ def product(left: Any, right: Tensor) -> Tensor:
         return left @ (right.contiguous() if left.is_sparse_csr else right)
     with np.errstate(all="ignore"):
         return torch.from_numpy((left.numpy() if isinstance(left, Tensor) else left) @ right.numpy())
-
-
-def _keep_to_one_core(default: int) -> None:
-    """Tells torch, once for each thread of the pool, to start no threads of its own there."""
-    if not hasattr(_lane, "is_set_up"):
-        _lane.is_set_up = True
-        torch.get_num_threads()  # A thread's first call sets it up, which would undo the next line.
-        torch.set_num_threads(1)
-        with ThreadPoolExecutor(1) as other:  # That also became the default for threads yet to start.
-            other.submit(torch.set_num_threads, default)

@@ -139,7 +139,7 @@ class Terms(Struct, dict=True, frozen=True):
             else:
                 crossed.append(cells)
         for encoder, start, width in zip(preparation.texts, self.starts[len(self.factors) :], self.texts, strict=False):
-            parts[encoder.name] = np.arange(start, start + width)
+            parts[encoder.name] = np.r_[start : start + width, parts.get(encoder.name, numbers[:0])]
         ordered = [parts[name] for name in preparation.columns if name in parts]
         return np.concatenate([np.arange(int(intercept)), *ordered, *crossed])
 
@@ -189,6 +189,7 @@ class Terms(Struct, dict=True, frozen=True):
         flags = np.zeros(self.width, bool)
         flags[1 : 1 + len(self.centres) + len(self.products)] = True
         flags[self.numbers][list(preparation.missing_terms.values()) if len(self.centres) else []] = False
+        flags[self.numbers][preparation.is_embedded[: len(self.centres)]] = False
         for factor, start in zip(self.factors, self.starts, strict=False):
             flags[start : start + factor.width] = bool(factor.numbers)
         return flags

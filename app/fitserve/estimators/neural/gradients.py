@@ -66,7 +66,8 @@ def integrated_gradients(
     shares = {name: per_term[:, own].sum(1) for name, own in preparation.number_rows.items()}
     shares |= {each.name: parts[1][:, index].sum(1) for index, each in enumerate(preparation.categories)}
     rest: list[Any] = [*preparation.texts, *preparation.sequences, *preparation.images]
-    shares |= {each.name: part.reshape(prepared.rows, -1).sum(1) for each, part in zip(rest, parts[2:], strict=True)}
+    for each, part in zip(rest, parts[2:], strict=True):  # Such a column may have an embedding among the numbers too.
+        shares[each.name] = shares.get(each.name, 0) + part.reshape(prepared.rows, -1).sum(1)
 
     terms = {}
     for encoder, bag, (ids, weights), slope in zip(

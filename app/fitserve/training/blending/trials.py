@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 _FOR_TREES = InputRequirements(
     ColumnType(type="text", ngrams=2, char_ngrams=False, weighting="binary"), for_trees=True, centred=False
 )
-_FOR_NETWORKS = InputRequirements(reads_text=False)
+_FOR_NETWORKS = InputRequirements(reads_text=False, reads_embeddings=False)
 _LOOK_SECONDS = 0.1
 _WORTH_SAVING_SECONDS = 3.0
 
