@@ -60,3 +60,30 @@ def test_a_threshold_may_name_one_of_many_classes():
 def test_what_has_no_meaning_is_refused(columns, fields):
     with pytest.raises(InvalidRequest, match=r"threshold|costs"):
         fit(columns, **fields)
+
+
+def test_a_doubtful_row_gets_no_class_in_every_format(server, name):
+    columns = {"x": [1.0, 2, 3, 6, 4, 7, 8, 9, 5, 5], "y": [0, 0, 0, 0, 1, 1, 1, 1, 0, 1]}
+    version = server.fit(name, {"columns": columns, "target": "y", "estimator": "logistic", "min_probability": 0.7})
+    path, rows = f"/v1/models/{name}/predict", {"columns": {"x": [0, 5, 10]}}
+    assert version["min_probability"] == 0.7 and server.ok("POST", path, json=rows)["predictions"] == [0, None, 1]
+    assert None not in server.ok("POST", f"{path}?min_probability=0", json=rows)["predictions"]
+    lines = server.http.post(path, json=rows, headers={"Accept": "text/csv"}).text.splitlines()
+    assert [line.partition(",")[0] for line in lines[1:]] == ["0", "", "1"]
+    tensor = {"name": "x", "datatype": "FP64", "shape": [3], "data": [0, 5, 10]}
+    assert server.ok("POST", f"/v2/models/{name}/infer", json={"inputs": [tensor]})["outputs"][0]["data"] == [
+        "0",
+        "",
+        "1",
+    ]
+
+
+def test_score_sets_accuracy_against_the_share_answered():
+    model = fit(columns := labelled(3), "softmax", min_probability=0.5)
+    metrics, outputs = model.score(columns), model.predict(columns)
+    sure = outputs.max(1) >= 0.5
+    expected = [sure.mean(), (outputs.argmax(1) == columns["y"])[sure].mean()]
+    assert [metrics["answered"], metrics["answered_accuracy"]] == pytest.approx(expected) and 0 < sure.mean() < 1
+    assert metrics["coverage"][0] == {"min_probability": 0.01, "answered": 1, "accuracy": metrics["accuracy"]}
+    with pytest.raises(InvalidRequest, match="for classifiers"):
+        fit(columns | {"y": columns["a"]}, "linear", features=["b"], min_probability=0.5)

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 from starlette.types import Receive, Send
 
 from fitserve.api.replies import JSON, SLICE_CELLS, Headers, Part, Reply, Spool, joined_if_short, send_reply, size_of
 from fitserve.api.tensors import InferRequest, encoded, read_as_table, read_request
 from fitserve.api.uploads import receive_body
 from fitserve.cores import pieces
-from fitserve.data.target import Target
+from fitserve.data.levels import spelling
 from fitserve.errors import InvalidRequest
 from fitserve.model.answers import Answers
+from fitserve.model.model import Model
 from fitserve.notices import Notice
 from fitserve.service import catalogue
 from fitserve.service.context import Context
@@ -41,7 +43,7 @@ async def infer(
     if not stated.isdigit() or len(stated) > 12 or int(stated) > body.size:
         raise InvalidRequest("Inference-Header-Content-Length must be the length of the JSON that starts the body.")
     loaded = await catalogue.loaded(context, ref)
-    model, writer = loaded.model, _TensorWriter(context.scratch, loaded.model.target)
+    model, writer = loaded.model, _TensorWriter(context.scratch, loaded.model)
 
     def read(reader: Callable[..., tuple[InferRequest, Rows]], *more: Any) -> Rows:
         request, rows = parsed(context, reader, body, int(stated), model.positions, *more)
@@ -55,19 +57,19 @@ async def infer(
     await send_reply(reply, tag, send)
 
 
-def outputs_of(target: Target) -> dict[str, tuple[str, list[int]]]:
-    """Gives each output's datatype, and the shape of one row."""
-    if target.classes:
+def outputs_of(model: Model) -> dict[str, tuple[str, list[int]]]:
+    """Gives each output's datatype, and the shape of one row. A tensor has no null, so no class is an empty text."""
+    if (target := model.target).classes:
         return {
-            "predictions": (_DATATYPES[type(target.classes[0])], []),
+            "predictions": ("BYTES" if model.min_probability else _DATATYPES[type(target.classes[0])], []),
             "probabilities": ("FP64", [len(target.classes)]),
         }
     return {"predictions": ("BYTES" if target.generated else "FP64", [])}
 
 
 class _TensorWriter(Writer[Reply]):
-    def __init__(self, scratch: Scratch, target: Target) -> None:
-        self._scratch, self._target, self._outputs, self._rows = scratch, target, outputs_of(target), 0
+    def __init__(self, scratch: Scratch, model: Model) -> None:
+        self._scratch, self._target, self._outputs, self._rows = scratch, model.target, outputs_of(model), 0
 
     def begin(self, request: InferRequest) -> None:
         all_binary = bool(request.parameters.get("binary_data_output"))
@@ -81,6 +83,8 @@ class _TensorWriter(Writer[Reply]):
         self._rows += (rows := len(answers.outputs))
         for name, spool in self._spools.items():
             values = answers.predictions(self._target) if name == "predictions" else answers.outputs
+            if name == "predictions" and request.model.min_probability:
+                values = np.array(["" if label is None else spelling(label) for label in values], object)
             for part in pieces(rows, request.model.output_width, SLICE_CELLS):
                 spool.add(encoded(values[part], self._outputs[name][0], self._binary[name]))
 

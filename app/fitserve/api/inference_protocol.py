@@ -85,7 +85,7 @@ async def model_metadata(context: ContextDep, name: Name) -> dict[str, Any]:
     ]
     outputs = [
         {"name": output, "datatype": datatype, "shape": [-1, *shape]}
-        for output, (datatype, shape) in outputs_of(model.target).items()
+        for output, (datatype, shape) in outputs_of(model).items()
     ]
     versions = [str(each.version) for each in catalogue.version_keys(context, key.name)]
     return {"name": key.name, "versions": versions, "platform": "fitserve", "inputs": inputs, "outputs": outputs}

@@ -34,7 +34,7 @@ def evaluate(
 
 
 def predict(via: Exchange, /, ref: str, data: Any, **options: Any) -> Flow[Predictions]:
-    """`options` are threshold, top_k, entropy, interval, level and keep."""
+    """`options` are threshold, min_probability, top_k, entropy, interval, level and keep."""
     payload = payload_of(data)
     few = payload.media_type == JSON and not options and not (isinstance(data, dict) and "id" in data)
     response = yield from via.call("POST", _model(ref, "predict"), payload, options, {"Accept": JSON if few else ARROW})
@@ -55,7 +55,7 @@ def predict_file(
 
 
 def score(via: Exchange, /, ref: str, data: Any, y: Any = None, **options: Any) -> Flow[Scores]:
-    """The one option is threshold."""
+    """The options are threshold and min_probability."""
     return _warned((yield from via.call("POST", _model(ref, "score"), payload_of(data, y), options)).json())
 
 

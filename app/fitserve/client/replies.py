@@ -26,6 +26,7 @@ class Version(TypedDict):
     warnings: list[dict[str, Any]]
     leaderboard: list[dict[str, Any]] | None
     promotion: dict[str, Any] | None
+    min_probability: float | None
     encoders: list[dict[str, str]]
     description: str | None
     tags: dict[str, str]

@@ -33,6 +33,11 @@ class Target(Struct, dict=True, frozen=True):
         return np.array(self.classes, object)
 
     @cached_property
+    def labels_or_none(self) -> Array:
+        """The index -1 gives None."""
+        return np.array([*self.labels, None], object)
+
+    @cached_property
     def matcher(self) -> Matcher:
         return Matcher([spelling(label) for label in self.classes or []])
 

@@ -14,7 +14,7 @@ from fitserve.data.features import Features
 from fitserve.data.levels import spelling
 from fitserve.data.target import Target
 from fitserve.errors import InvalidRequest
-from fitserve.model.deciding import GivenThreshold
+from fitserve.model.deciding import GivenThreshold, MinProbability, require_classes_for
 from fitserve.model.metrics import likeliest
 from fitserve.model.model import Model
 from fitserve.preparation.prepared import Prepared
@@ -29,6 +29,7 @@ class PredictOptions(Strict):
     threshold: GivenThreshold = Field(
         None, description="Predict a class when its probability reaches this, and else the likeliest of the others."
     )
+    min_probability: MinProbability = Field(None, description="Predict null if the class is less likely than this.")
     top_k: int | None = Field(None, ge=1, description="Add each row's likeliest classes.")
     entropy: bool = Field(False, description="Add each row's predictive entropy, in nats.")
     interval: Literal["confidence", "prediction"] | None = Field(None, description="For the mean, or for a new value.")
@@ -39,13 +40,14 @@ class PredictOptions(Strict):
 
 
 NO_OPTIONS = PredictOptions()
+NO_CLASS = -1
 
 
 class Answers(NamedTuple):
     """Arrays with a row for each input row. Classes are still indices."""
 
     outputs: Array
-    chosen: Array | None = None  # The predicted class.
+    chosen: Array | None = None  # The predicted class, or NO_CLASS.
     top_k: Array | None = None
     entropy: Array | None = None
     intervals: Array | None = None  # (rows, 2)
@@ -59,7 +61,7 @@ class Answers(NamedTuple):
         return map(Answers, *(repeat(None) if each is None else map(each.__getitem__, places) for each in self))
 
     def predictions(self, target: Target) -> Array:
-        return self.outputs if target.classes is None else target.labels.take(self.classes())
+        return self.outputs if target.classes is None else target.labels_or_none.take(self.classes())
 
     def classes(self) -> Array:
         return likeliest(self.outputs) if self.chosen is None else self.chosen
@@ -69,9 +71,11 @@ def answers_of(
     model: Model, features: Features, prepared: Sequence[Prepared], outputs: Array, options: PredictOptions
 ) -> Answers:
     target, chosen, top_k, entropy, intervals = model.target, None, None, None, None
+    require_classes_for(options.min_probability, target)
     if target.classes is not None:
-        cutoff = model.cutoff_for(options.threshold)
-        chosen = likeliest(outputs) if cutoff is None else cutoff.classes(outputs)
+        chosen = model.classes_for(outputs, options.threshold)
+        if least := model.min_probability if options.min_probability is None else options.min_probability:
+            chosen = np.where(outputs[np.arange(len(chosen)), chosen] >= least, chosen, NO_CLASS)
     elif options.threshold or options.top_k or options.entropy:
         raise InvalidRequest(f"threshold, top_k and entropy are for classifiers, and this model does {target.task}.")
     if options.top_k is not None:
@@ -89,7 +93,7 @@ def as_columns(answers: Answers, target: Target) -> dict[str, Any]:
         columns = {"prediction": pa.array(answers.outputs.tolist() if generated else answers.outputs)}
     else:
         labels = pa.array(target.classes)
-        columns = {"prediction": labels.take(answers.classes())}
+        columns = {"prediction": labels.take(pa.array(chosen := answers.classes(), mask=chosen == NO_CLASS))}
         columns |= {
             f"probability_{spelling(label)}": each
             for label, each in zip(target.classes, answers.outputs.T, strict=True)

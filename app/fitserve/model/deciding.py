@@ -42,6 +42,38 @@ GivenThreshold = Annotated[
 ]
 
 
+MinProbability = Annotated[float | None, Field(ge=0, le=1)]
+
+
+def require_classes_for(min_probability: float | None, target: Target) -> None:
+    if min_probability is not None and target.classes is None:
+        raise InvalidRequest(f"min_probability is for classifiers, and this model does {target.task}.")
+
+
+def by_min_probability(
+    y: Array, chosen: Array, outputs: Array, weights: Array | None, min_probability: float | None
+) -> dict[str, Any]:
+    """Gives score's table of the share of rows that get a class, and the accuracy on those."""
+    weights, confidence = np.ones(len(y)) if weights is None else weights, outputs[np.arange(len(y)), chosen]
+
+    def table(least: Array) -> list[dict[str, Any]]:
+        wrong, right, _ = _counts(y == chosen, confidence, weights, least).tolist()
+        return [
+            {
+                "min_probability": each,
+                "answered": min((hits + misses) / float(weights.sum()), 1.0),
+                "accuracy": hits / (hits + misses) if hits + misses else None,
+            }
+            for each, hits, misses in zip(least.tolist(), right, wrong, strict=True)
+        ]
+
+    found: dict[str, Any] = {"coverage": table(_TABLE_THRESHOLDS)}
+    if min_probability is not None:
+        (own,) = table(np.array([min_probability]))
+        found |= {"answered": own["answered"], "answered_accuracy": own["accuracy"]}
+    return found
+
+
 class Cutoff(Struct, frozen=True):
     """A threshold whose class has been found."""
 

@@ -24,6 +24,7 @@ from fitserve.model.diagnostics import Plots
 from fitserve.model.influence import Influence
 from fitserve.model.lift import ByColumn
 from fitserve.model.members import Blend, Member, distribution_of, outputs_of
+from fitserve.model.metrics import likeliest
 from fitserve.model.noise import Noise
 from fitserve.model.pacing import Pace
 from fitserve.model.relativities import RelativityTable, relativity_tables
@@ -53,6 +54,7 @@ class Model(Struct, dict=True, frozen=True):
     costs: Costs | None = None
     experience: dict[str, Any] | None = None  # Actual against expected, as score gives it, on rows of the fit.
     encoders: list[Pin] = []
+    min_probability: float | None = None  # Unless a request gives its own.
 
     @property
     def lead(self) -> Member:
@@ -188,6 +190,9 @@ class Model(Struct, dict=True, frozen=True):
 
     def cutoff_for(self, threshold: Threshold | None) -> Cutoff | None:
         return self.cutoff if threshold is None else threshold.cutoff(self.target)
+
+    def classes_for(self, outputs: Array, threshold: Threshold | None) -> Array:
+        return likeliest(outputs) if (cutoff := self.cutoff_for(threshold)) is None else cutoff.classes(outputs)
 
     def summary(self, page: slice) -> dict[str, Any]:
         """A blend of several has no terms of its own, since no member's are the model's."""

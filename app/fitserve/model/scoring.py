@@ -5,7 +5,7 @@ import numpy as np
 from fitserve.data.arrays import Array
 from fitserve.data.table import Table
 from fitserve.errors import InvalidRequest
-from fitserve.model.deciding import Threshold, by_threshold
+from fitserve.model.deciding import Threshold, by_min_probability, by_threshold, require_classes_for
 from fitserve.model.deviance import with_deviance_explained
 from fitserve.model.diagnostics import details_of
 from fitserve.model.lift import Experience, has_amounts, ranking
@@ -21,11 +21,16 @@ _MAX_COLUMNS = 30  # Of actual against expected.
 
 
 def score_rows(
-    model: Model, table: Table, notices: list[Notice], threshold: Threshold | None = None
+    model: Model,
+    table: Table,
+    notices: list[Notice],
+    threshold: Threshold | None = None,
+    min_probability: float | None = None,
 ) -> tuple[int, Metrics]:
     """Gives the rows that counted, and the metrics; weighted if the table has the column that training was."""
     if not table.rows:
         raise InvalidRequest("There are no rows to score.")
+    require_classes_for(min_probability, model.target)
     claim("scores", table.rows * model.answer_bytes)
     target, rows = model.target, _labelled(model, table, notices)
     y, weights, by_column = rows.y, rows.weights, model.by_column(_MAX_COLUMNS * has_amounts(model.target))
@@ -46,6 +51,9 @@ def score_rows(
     metrics = with_deviance_explained(metrics, response_of(model.members, model.blend), y, weights, offset)
     details = details_of(*scored, metrics.get("confusion"))
     details |= by_threshold(target, y, outputs, weights, model.costs, metrics)
+    if target.classes is not None:
+        least = model.min_probability if min_probability is None else min_probability
+        details |= by_min_probability(y, model.classes_for(outputs, threshold), outputs, weights, least)
     if has_amounts(target):
         details |= ranking(experience(slice(None), outputs)) | {"actual_vs_expected": by_column.tables()}
     return len(y), metrics | details

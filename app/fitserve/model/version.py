@@ -58,6 +58,7 @@ class Version(Struct, kw_only=True):
     leaderboard: list[dict[str, Any]] | None = None
     members: list[dict[str, Any]] | None = None  # Of auto: each kind, with its share of the weight.
     threshold: dict[str, Any] | None = None
+    min_probability: float | None = None
     promotion: Promotion | None = None
     encoders: list[dict[str, str]] = []  # The pretrained encoder of each column that has one.
     # A version of format 1 has neither of these.

@@ -6,7 +6,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from fitserve.data.readers.upload import Upload
-from fitserve.model.deciding import GivenThreshold
+from fitserve.model.deciding import GivenThreshold, MinProbability
 from fitserve.model.explaining import ExplainOptions, Explanation, explain_rows
 from fitserve.model.metrics import HEADLINE
 from fitserve.model.scoring import score_rows
@@ -18,6 +18,7 @@ from fitserve.validation import Strict, validated
 
 class ScoreOptions(Strict):
     threshold: GivenThreshold = Field(None, description="As for predict. Default: the version's own, if it has one.")
+    min_probability: MinProbability = Field(None, description="As for predict, with the same default.")
 
 
 class Scores(Struct):
@@ -42,7 +43,8 @@ async def score(context: Context, ref: str, upload: Upload, query: dict[str, Any
     def work() -> Scores:
         fields, table = read_table(context, upload, query, model.wanted)
         notices = list(table.warnings)
-        rows, metrics = score_rows(model, table, notices, validated(ScoreOptions, fields).threshold)
+        options = validated(ScoreOptions, fields)
+        rows, metrics = score_rows(model, table, notices, options.threshold, options.min_probability)
         return Scores(key.name, key.version, rows, metrics[HEADLINE[model.target.task]], metrics, notices)
 
     return await context.admission.run(work)

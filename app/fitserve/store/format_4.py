@@ -74,21 +74,24 @@ class Pin(Record):
 
 class Version(format_2.Version):
     encoders: list[dict[str, str]]
+    min_probability: float | None
 
 
 class Model(format_3.Model):
     members: list[Member]  # type: ignore[assignment]
     experience: Json | None
     encoders: list[Pin]
+    min_probability: float | None
 
 
 def upgrade_model(model: Json) -> Json:
     """Takes a model of format 3."""
-    return model | {"members": list(map(_upgraded_member, model["members"])), "experience": None, "encoders": []}
+    members = list(map(_upgraded_member, model["members"]))
+    return model | {"members": members, "experience": None, "encoders": [], "min_probability": None}
 
 
 def upgrade_version(version: Json) -> Json:
-    return version | {"encoders": []}
+    return version | {"encoders": [], "min_probability": None}
 
 
 def _upgraded_member(member: Json) -> Json:

@@ -16,7 +16,7 @@ from fitserve.data.profile import profile_of
 from fitserve.data.table import Table
 from fitserve.errors import InvalidRequest
 from fitserve.model import noise
-from fitserve.model.deciding import Costs, Cutoff, cheapest_threshold
+from fitserve.model.deciding import Costs, Cutoff, cheapest_threshold, require_classes_for
 from fitserve.model.deviance import with_deviance_explained
 from fitserve.model.diagnostics import plots_of
 from fitserve.model.lift import Experience, has_amounts, ranking
@@ -38,6 +38,7 @@ _MAX_EXPERIENCE_ROWS, _EXPERIENCE_COLUMNS = 20_000, 6
 
 def require_decidable(task: LearningTask) -> None:
     """Refuses a threshold or costs before any time is spent on the fit."""
+    require_classes_for(task.spec.min_probability, task.target)
     if task.spec.threshold is not None:
         task.spec.threshold.cutoff(task.target)
     if task.spec.costs is not None and task.target.positive is None:
@@ -100,7 +101,8 @@ def assembled(
     model = structs.replace(
         model, encoders=[pin for name, pin in task.columns.embeddings.pins.items() if name in embedded]
     )
-    model = structs.replace(model, influence=influence_of(model, encoded.features, spec.seed))
+    influence = influence_of(model, encoded.features, spec.seed)
+    model = structs.replace(model, influence=influence, min_probability=spec.min_probability)
     if has_amounts(target):
         experience = _experience(model, task, encoded.features, (held.rows, held.outputs) if held else seen)
         model = structs.replace(model, experience={"held_out": held is not None} | experience)

@@ -10,7 +10,7 @@ from fitserve.data.target import Task
 from fitserve.data.types import GivenType
 from fitserve.estimators.auto import Auto
 from fitserve.estimators.registry import AnyEstimator
-from fitserve.model.deciding import GivenThreshold
+from fitserve.model.deciding import GivenThreshold, MinProbability
 from fitserve.names import NAME
 from fitserve.settings import Device
 from fitserve.training.formula.translation import with_formula
@@ -65,6 +65,7 @@ class FitSpec(Strict):
     threshold: GivenThreshold = Field(
         None, description="As for predict. Predict and score use it unless told otherwise."
     )
+    min_probability: MinProbability = Field(None, description="As for predict, which uses it unless told otherwise.")
     costs: CostsSpec | None = Field(None, description="Of the two mistakes. They set the threshold to the cheapest.")
     estimator: AnyEstimator = Field(default_factory=Auto)
     tune: Tune | None = None

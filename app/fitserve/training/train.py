@@ -100,6 +100,7 @@ def train(table: Table, spec: FitSpec, run: Run) -> Trained:
         leaderboard=[entry.row() for entry in search.entries] if search else fit.leaderboard,
         members=_shares(fit.members) if isinstance(spec.estimator, Auto) else None,
         threshold=model.cutoff.shown(target) if model.cutoff else None,
+        min_probability=model.min_probability,
         encoders=msgspec.to_builtins(model.encoders),
         request=spec.model_dump(mode="json", exclude_unset=True),
         data=DataOrigin(table.dataset, table.checksum(), table.rows),
