@@ -1,6 +1,8 @@
+import base64
 import gzip
 import io
 import re
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 
+from fitting import stripes
 from serving import CSV, ENDLESS, LINE, PENGUINS, Server, eventually, problem
 
 PARQUET = {"Content-Type": "application/vnd.apache.parquet"}
@@ -180,3 +183,16 @@ def test_concurrent_requests_to_a_network_each_get_their_own_answer(server, name
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda x: server.predict(name, rows=[{"x": x}] * 2)["predictions"][1], values))
     np.testing.assert_allclose(found, server.predict(name, columns={"x": values})["predictions"], rtol=1e-5)
+
+
+def test_a_zip_of_loose_pictures_is_answered_with_their_names(server, name):
+    columns, archive = stripes(16), io.BytesIO()
+    server.fit(name, {"columns": columns, "target": "y", "estimator": {"kind": "mlp", "hidden": [4], "epochs": 1}})
+    with zipfile.ZipFile(archive, "w") as writing:
+        for file, picture in zip(("b.png", "a.png"), columns["image"], strict=False):
+            writing.writestr(file, base64.b64decode(picture))
+    path = f"/v1/models/{name}/predict"
+    found = server.ok("POST", path, files={"file": ("pictures.zip", archive.getvalue())})
+    alone = server.ok("POST", path, json={"columns": {"image": columns["image"][1::-1]}})
+    assert found["kept"] == {"file": ["a.png", "b.png"]}
+    assert found["probabilities"][0] == pytest.approx(alone["probabilities"][0], rel=1e-4)

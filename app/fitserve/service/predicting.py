@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from fitserve.data.features import Features
+from fitserve.data.readers.folders import FILE_COLUMN
 from fitserve.data.readers.json import table_of_columns
 from fitserve.data.readers.model_json import Decoded, decode_apart, passed_through
 from fitserve.data.readers.text import count_of
@@ -129,6 +130,8 @@ def _of_upload(
         if decoded is not None and (options := _options_beside(decoded, query)) is not None and not options.keep:
             context.limits.make_room(decoded.rows, reader.width)
             return _in_pieces(context, Request(key, model, options), [reader.features(decoded)], writer)
+    if upload.format == "zip":  # Its rows have no order that the caller chose, so each answer names its file.
+        query = {"keep": [FILE_COLUMN]} | query
     fields, source = read_parts(context, upload, query, model.wanted, in_parts=True)
     return _in_pieces(context, Request(key, model, _options(fields)), tables_of(context, source), writer)
 

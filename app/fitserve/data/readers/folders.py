@@ -17,6 +17,7 @@ from fitserve.notices import Notice
 from fitserve.wording import counted, listed
 from fitserve.workload import claim
 
+FILE_COLUMN = "file"
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
@@ -52,10 +53,14 @@ def read_folders(file: IO[bytes], limits: Limits) -> Table:
         images = [archive.read(entries[path]) for path in paths]
     if not paths:
         raise UnreadableData(f"The zip file holds neither one table nor a folder of {FORMAT_NAMES} for each class.")
-    cells = {"file": list(map(str, paths)), "image": images, "label": _labels([path.parent.parts for path in paths])}
+    cells = {
+        FILE_COLUMN: list(map(str, paths)),
+        "image": images,
+        "label": _labels([path.parent.parts for path in paths]),
+    }
     others = [str(path) for path in entries if not is_picture_file(path)]
     notices = [Notice("rows_skipped", f"Skipped {counted(len(others), 'file')} that is no picture: {listed(others)}.")]
-    types = {"file": pa.large_string(), "image": pa.large_binary(), "label": pa.large_string()}
+    types = {FILE_COLUMN: pa.large_string(), "image": pa.large_binary(), "label": pa.large_string()}
     columns = {name: Column(name, pa.chunked_array([values], types[name])) for name, values in cells.items()}
     return Table(columns, len(paths), notices if others else [])
 
