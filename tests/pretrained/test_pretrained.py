@@ -16,6 +16,7 @@ from fitserve.pretrained.encoder import Encoder
 from fitserve.settings import Settings
 from fitting import ENCODERS, fit, reviews, stripes, table_of
 from serving import problem
+from simulated_gpu import simulated_gpu
 
 TOPICS = {
     "animal": "dog cat horse rabbit wolf tiger sheep goat bear lion",
@@ -152,3 +153,9 @@ def test_the_store_keeps_an_encoder_once_until_the_last_model_goes(server):
     server.ok("POST", "/v1/models/topics-c/import", content=whole)
     assert answers("topics-c")["probabilities"] == before["probabilities"] and len(stored()) == 1
     server.ok("DELETE", "/v1/models/topics-c")
+
+
+def test_a_gpu_embeds_as_the_cpu_does(english):
+    with simulated_gpu():
+        on_gpu = english.embed(column(NEW["text"]), torch.device("cuda"))
+    assert np.vecdot(on_gpu, english.embed(column(NEW["text"]))).min() > 0.99

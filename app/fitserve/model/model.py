@@ -135,13 +135,8 @@ class Model(Struct, dict=True, frozen=True):
         row_bytes = self.answer_bytes + _TERM_BYTES * terms
         row_bytes += sum(_NETWORK_ROW_BYTES for each in self.members if each.predictor.is_network)
         row_bytes += sum(math.prod(image.shape) for each in self.members for image in each.preparation.images)
-        usual = (
-            _NETWORK_PIECE_ROWS
-            if self.has_network or self.encoders
-            else _SLOW_PIECE_ROWS
-            if self.is_slow
-            else _PIECE_ROWS
-        )
+        is_deep = self.has_network or bool(self.encoders)
+        usual = _NETWORK_PIECE_ROWS if is_deep else _SLOW_PIECE_ROWS if self.is_slow else _PIECE_ROWS
         return Pace(row_bytes, least_rows or usual, [each.name for each in self.schema.cells if each.holds != "image"])
 
     def intervals(

@@ -58,12 +58,14 @@ class Embedder:
         levels = distinct(column.as_text())
         texts = levels.values.cast(pa.large_string())
         found = np.full((len(texts) + 1, self._recipe.width), np.nan, np.float32)
+        longest, start = reads.max_tokens * _MOST_CHARACTERS_A_TOKEN, 0
+
+        def report(done: int) -> None:
+            progress(start + done, len(texts))
+
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            own = [
-                text[: reads.max_tokens * _MOST_CHARACTERS_A_TOKEN]
-                for text in texts[start:][:_TEXTS_AT_ONCE].to_pylist()
-            ]
-            self._write_texts(own, found[start:], lambda done, start=start: progress(start + done, len(texts)))  # type: ignore[misc]
+            own = [text[:longest] for text in texts.slice(start, _TEXTS_AT_ONCE).to_pylist()]
+            self._write_texts(own, found[start:], report)
         return found[levels.codes]
 
     def _write_texts(self, texts: list[str], out: Array, progress: Callable[[int], None]) -> None:

@@ -5,6 +5,7 @@ would multiply the fit's time. Ridge regression stands in, since its held-out er
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -33,7 +34,7 @@ def with_weighed_embeddings(
     for name, kernel in kernels.items() if folds else ():
         others = sum((weights[other] ** 2 * each for other, each in kernels.items() if other != name), rest)
         if others.any():
-            losses = in_threads(lambda weight: _held_out_loss(others + weight**2 * kernel, targets, folds), _WEIGHTS)  # noqa: B023
+            losses = in_threads(partial(_held_out_loss, others, kernel, targets, folds), _WEIGHTS)
             weights[name] = _WEIGHTS[int(np.argmin(losses))]
     return _reweighed(preparation, prepared, weights)
 
@@ -60,8 +61,9 @@ def _kernel_of_the_rest(preparation: Preparation, sample: Prepared) -> Array:
     return kernel
 
 
-def _held_out_loss(kernel: Array, targets: Array, folds: list[Array]) -> float:
+def _held_out_loss(others: Array, embedded: Array, targets: Array, folds: list[Array], weight: float) -> float:
     """Is that of the best ridge. A fold's errors are its share of the solution, solved by its block of the inverse."""
+    kernel = others + weight**2 * embedded
     size, losses = kernel.diagonal().mean(), []
     for ridge in _RIDGES:
         inverse = np.linalg.inv(kernel + size * (1 + ridge * np.eye(len(kernel))))
