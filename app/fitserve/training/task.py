@@ -131,7 +131,8 @@ def _feature_names(table: Table, spec: FitSpec) -> list[str]:
         )
     columns = spec.features
     if columns is None:
-        columns = [name for name in table.columns if name not in (spec.target, *spec.exclude) and name not in roles]
+        left_out = {spec.target, *spec.exclude, *roles}
+        columns = [name for name in table.columns if name not in left_out]
         if len(table.columns) == 1:
             raise InvalidRequest('The data has no column but the target. "features": [] fits a constant.', spec.target)
     for parts in spec.interactions:
