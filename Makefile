@@ -22,7 +22,7 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/hadolint Dockerfile
 
 # The peers get the BLAS kernels that suit this processor. ONLY is a pattern of case names.
-bench: .venv/.test .venv/.bench .venv/mlserver .venv/autogluon
+bench: .venv/.test .venv/.bench .venv/mlserver .venv/autogluon .venv/transformers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py '$(ONLY)'
 
 # TABLES is a folder of real tables, laid out as benchmarks/accuracy.py says.
@@ -50,3 +50,8 @@ accuracy: .venv/.test .venv/.bench .venv/autogluon
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet "$$(grep '^torch==' constraints.txt)" 'autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3' \
 		fastapi orjson 'uvicorn[standard]'
+
+# sentence-transformers needs an older tokenizers than fitserve does.
+.venv/transformers: | .venv/.service
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet "$$(grep '^torch==' constraints.txt)" sentence-transformers==6.3.0 pillow

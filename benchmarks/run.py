@@ -6,6 +6,7 @@ import warnings
 from statistics import geometric_mean
 
 import blends
+import encoders
 import isolation
 import matrix
 import operations
@@ -19,7 +20,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     pattern, large = sys.argv[1] if len(sys.argv) > 1 else "", []
     print(line(COLUMNS), line(["---"] * len(COLUMNS)), sep="\n")
-    for module in (matrix, blends, tariff, predicts, workflows, operations, isolation):
+    for module in (matrix, blends, tariff, encoders, predicts, workflows, operations, isolation):
         for name, rows in module.ROWS.items():
             for row in rows(name) if re.search(pattern, name) else ():
                 print(row, flush=True)

@@ -74,7 +74,7 @@ def preconditioning(shape: Shape, exact: bool) -> Preconditioning:
     rows, columns = shape.rows, shape.columns
     if exact and shape.has_blind_directions and shape.has_small_row_space:
         return "by_rows"
-    costly = columns > rows or (not exact and _passes_a_hessian(shape) > MAX_PASSES_A_HESSIAN)
+    costly = columns >= rows or (not exact and _passes_a_hessian(shape) > MAX_PASSES_A_HESSIAN)
     if columns > MAX_HESSIAN or (costly and shape.has_ridge):
         return "nearly_diagonal"
     affordable = shape.parameters <= MAX_HESSIAN and rows * shape.parameters**2 < MAX_EXACT_HESSIAN_WORK
