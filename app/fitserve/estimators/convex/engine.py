@@ -1,10 +1,7 @@
 """Fits a convex model: decides on the penalty, then finds the optimum."""
 
-import math
 from dataclasses import dataclass, replace
-from functools import partial
 
-import numpy as np
 from torch import Tensor
 
 from fitserve.estimators.base import Training
@@ -12,26 +9,21 @@ from fitserve.estimators.convex.constraints import constraints_on
 from fitserve.estimators.convex.losses import Loss, ScalarLoss, SoftmaxLoss
 from fitserve.estimators.convex.objective import LinearObjective
 from fitserve.estimators.convex.options import ConvexOptions, CovarianceName
-from fitserve.estimators.convex.penalty_search import Choice, Ridge, choose_strength
+from fitserve.estimators.convex.penalty_search import Choice
 from fitserve.estimators.convex.problem import Problem, Structure, null_model, pose
-from fitserve.estimators.convex.row_space import RowSpace
 from fitserve.estimators.convex.separation import pure_levels, runaway_directions, runaway_terms
 from fitserve.estimators.convex.solver_choice import method_for
-from fitserve.estimators.convex.strategy import searches_in_row_space
 from fitserve.estimators.convex.theta import estimate_theta
+from fitserve.estimators.convex.tuning import Tuning, minimise_within
 from fitserve.estimators.design.lanes import cores_for
 from fitserve.estimators.run import Run
 from fitserve.notices import Notice, NoticeCode
-from fitserve.solvers.constrained import Constraints, minimise_subject_to
+from fitserve.solvers.constrained import Constraints
 from fitserve.solvers.minimise import Method, Solution, minimise
-from fitserve.solvers.objective import Point
 from fitserve.wording import counted, listed
 
 _STEPS_BEFORE_LOOKING_FOR_SEPARATION = 25
 _THETA_ROUNDS = 50
-_MIN_KNOWN_SHARE = 0.2
-_ROW_SPACE_MARGIN = 10  # The whole problem measures convergence a little differently.
-_ROOM_FOR_SHRINKAGE = 100  # The common penalty is this much weaker while a factor chooses its own.
 
 
 @dataclass(frozen=True)
@@ -123,7 +115,7 @@ class Engine:
             loss = replace(loss, reference=True)
         problem = pose(self.structure, loss, self.data, self.run, penalised=False)
         constraints = constraints_on(problem, self.options.constraints, self.data)
-        problem, choice = self._with_shrinkage(problem, constraints, 0.0)
+        problem, choice = Tuning(self.options, constraints, self.data, self.run).with_shrinkage(problem, 0.0)
         method = method_for(f := problem.penalised(0.0, 0.0, True), self.options, self.run)
         # Separated coefficients grow without end, so look before spending every iteration on them.
         early = min(method.max_iter, _STEPS_BEFORE_LOOKING_FOR_SEPARATION)
@@ -145,66 +137,16 @@ class Engine:
         options = self.options
         problem = pose(self.structure, self.loss, self.data, self.run, penalised=True)
         constraints = constraints_on(problem, options.constraints, self.data)
+        tuning = Tuning(options, constraints, self.data, self.run)
         choice: Choice | None
-        is_plain = not (options.l1 or constraints or problem.shrunk) and math.isfinite(problem.null_value)
-        if isinstance(l2, str) and is_plain and searches_in_row_space(problem.objective.shape):
-            choice = self._chosen_in_row_space(problem)
-            l2 = choice.l2
-        elif isinstance(l2, str):
-            choice = self._chosen(problem, Ridge.of_all(problem, options), constraints)
-            if problem.shrunk:  # Once those have their own penalties, the other terms need less.
-                problem = self._with_shrinkage(problem, constraints, choice.l2 / _ROOM_FOR_SHRINKAGE)[0]
-                choice = self._chosen(problem, Ridge.of_all(problem, options), constraints)
+        if isinstance(l2, str):
+            problem, choice = tuning.with_common_penalty(problem)
             l2 = choice.l2
         else:
-            problem, choice = self._with_shrinkage(problem, constraints, l2)
+            problem, choice = tuning.with_shrinkage(problem, l2)
         start = problem.start if choice is None or options.solver != "auto" else choice.start
         method = method_for(problem.penalised(l2, options.l1, options.standardize), options, self.run)
         return replace(self._solve(problem, l2, constraints, start, method), choice=choice)
-
-    def _chosen_in_row_space(self, problem: Problem) -> Choice:
-        """The start that it gives is the optimum already, so the whole problem only has to confirm it."""
-        space, ridge = RowSpace.of(problem, self.options.standardize), Ridge.of_all(problem, self.options)
-        ridge = ridge._replace(objective=partial(space.reduced.penalised, l1=0.0, standardize=True))
-        choice = self._chosen(space.reduced, ridge, None)
-        method = method_for(
-            f := ridge.objective(choice.l2), self.options.model_copy(update={"solver": "auto"}), self.run
-        )
-        optimum = minimise(f, choice.start, replace(method, tol=method.tol / _ROW_SPACE_MARGIN)).point
-        return replace(choice, start=space.in_terms(optimum.beta))
-
-    def _with_shrinkage(
-        self, problem: Problem, constraints: Constraints | None, l2: float
-    ) -> tuple[Problem, Choice | None]:
-        """Chooses each shrunk factor's strength in turn. Also gives the last choice."""
-        choice = None
-        for name in problem.shrunk:
-            engine = self if self._holds_out_known_levels(name) else self._on_random_folds()
-            choice = engine._chosen(problem, Ridge.of_factor(problem, name, l2, self.options), constraints)
-            problem = problem.with_strength(name, choice.l2)
-            choice = choice if engine is self else replace(choice, held_out=None)  # Its figure would flatter.
-        return problem, choice
-
-    def _holds_out_known_levels(self, name: str) -> bool:
-        """Rows of levels that the fit has not seen say nothing of how far to shrink. A `group` can make all so."""
-        splitter, terms = self.data.splitter(), self.structure.terms
-        if splitter.column is None or not (splits := self.data.folds or splitter.usable_folds(2)):
-            return True
-        cells = terms.cells(next(each for each in terms.factors if each.name == name), self.data.prepared)[0]
-        return bool(np.isin(cells[splits[0].test], cells[splits[0].in_training]).mean() >= _MIN_KNOWN_SHARE)
-
-    def _on_random_folds(self) -> "Engine":
-        splitter = replace(self.data.splitter(), groups=None, times=None, column=None)
-        return replace(self, data=replace(self.data, splitter=lambda: splitter, folds=None))
-
-    def _chosen(self, problem: Problem, ridge: Ridge, constraints: Constraints | None) -> Choice:
-        method_for(ridge.objective(1.0), self.options, self.run)  # A solver that cannot do it is refused early.
-        rough = self.options.model_copy(update={"solver": "auto", "tol": 1e-3, "max_iter": None})
-
-        def solve(f: LinearObjective, start: Tensor) -> Point:
-            return _minimise(f, constraints, start, method_for(f, rough, self.run)).point
-
-        return choose_strength(problem, ridge, self.data, solve, self.run)
 
     def _solve(
         self, problem: Problem, l2: float, constraints: Constraints | None, start: Tensor, method: Method
@@ -213,7 +155,7 @@ class Engine:
         history: list[float] = []
         for _ in range(_THETA_ROUNDS):
             f = problem.penalised(l2, self.options.l1, self.options.standardize)
-            solution = _minimise(f, constraints, start, method)
+            solution = minimise_within(f, constraints, start, method)
             history += solution.history[bool(history) :]
             if not self.estimates_theta:
                 break
@@ -229,7 +171,3 @@ class Engine:
         else:
             solution = replace(solution, converged=False)
         return Optimum(problem, f, constraints, l2, method, replace(solution, history=history))
-
-
-def _minimise(f: LinearObjective, constraints: Constraints | None, start: Tensor, method: Method) -> Solution:
-    return minimise(f, start, method) if constraints is None else minimise_subject_to(f, constraints, start, method)
