@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitserve.errors import InvalidRequest
+from fitserve.estimators.convex import strategy
 from fitting import fit, number, policies
 
 SHRUNK = {"postcode": {"type": "category", "shrink": True}}
@@ -130,3 +131,8 @@ def test_a_fold_pools_what_the_whole_fit_does():
     columns = {"postcode": ["a"] * 100 + ["b"] * 100 + ["c"] * 9, "y": [0.5] * 100 + [9.5] * 100 + [3.5] * 9}
     types = {"postcode": pooled(95)["postcode"] | {"reference": "c"}}
     assert fit(columns, "linear", types=types, validation=0.2).version.metrics.validation["r2"] > 0.999
+
+
+def test_many_shrunk_levels_do_not_cost_the_other_terms_their_errors(monkeypatch):
+    monkeypatch.setattr(strategy, "MAX_HESSIAN", 50)
+    assert fit(policies(1500, 100)[0], "glm", types=SHRUNK, **POISSON).terms("std_error")["fuel=petrol"] > 0

@@ -123,8 +123,9 @@ class Uncertainty:
 
     @property
     def _is_affordable(self) -> bool:
-        asked = self.engine.options.standard_errors
-        return errors_affordable(self.optimum.objective, True if asked is None and self.engine.covariance else asked)
+        """Whoever asks for robust errors, or shrinks one column to spare the others, wants errors."""
+        asked, is_implied = self.engine.options.standard_errors, self.engine.covariance or self.optimum.problem.shrunk
+        return errors_affordable(self.optimum.objective, True if asked is None and is_implied else asked)
 
     @cached_property
     def _inverse_root(self) -> Tensor:
