@@ -29,6 +29,7 @@ class Experience:
     exposure: Array  # It is 1 for a row where the model has none.
     actual: Array
     expected: Array
+    counts_rows: bool  # Every exposure is 1.
 
     @classmethod
     def of(
@@ -38,12 +39,15 @@ class Experience:
         if target.positive is not None:
             y, outputs = (y == target.positive).astype(float), outputs[:, target.positive]
         amounts = np.ones(len(y)) if exposure is None else exposure, y, outputs
-        return cls(*(amounts if weights is None else (each * weights for each in amounts)))
+        on_risk, actual, expected = amounts if weights is None else (each * weights for each in amounts)
+        return cls(on_risk, actual, expected, counts_rows=weights is None and exposure is None)
 
     def sums(self, bands: Array, count: int) -> Array:
         """Gives the rows and the three amounts of each band."""
         bands = bands.astype(np.intp, copy=False)
-        return np.array([np.bincount(bands, each, count) for each in (None, self.exposure, self.actual, self.expected)])
+        rows = np.bincount(bands, None, count)
+        exposure = rows if self.counts_rows else np.bincount(bands, self.exposure, count)
+        return np.array([rows, exposure, *(np.bincount(bands, each, count) for each in (self.actual, self.expected))])
 
 
 def has_amounts(target: Target) -> bool:

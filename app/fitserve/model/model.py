@@ -33,6 +33,7 @@ from fitserve.preparation.prepared import Prepared
 from fitserve.pretrained.encoder import Pin
 from fitserve.wording import listed
 
+_LEADING_COLUMNS = 6
 _OF_ANY_MEMBER = "trees", "telling_words"
 # About what one row takes while it is worked on: in all, for each term, for each class, and in a network.
 _ROW_BYTES, _TERM_BYTES, _OUTPUT_BYTES, _NETWORK_ROW_BYTES = 128, 16, 32, 4096
@@ -172,7 +173,12 @@ class Model(Struct, dict=True, frozen=True):
             yield slice(start, start + piece.rows), features, outputs
         notices += tally.notices()
 
-    def by_column(self, most: int) -> ByColumn:
+    @property
+    def is_tariff(self) -> bool:
+        """It predicts counts or amounts of money, which are judged by actual against expected above all."""
+        return self.distribution.family not in ("gaussian", "binomial")
+
+    def by_column(self, most: int = _LEADING_COLUMNS) -> ByColumn:
         """Is for the columns that matter most."""
         shapes = [shape for member in self.members for shape in member.preparation.shapes]
         cuts = {shape.column: shape.cuts for shape in shapes if shape.cuts is not None}

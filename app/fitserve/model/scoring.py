@@ -17,7 +17,7 @@ from fitserve.notices import Notice
 from fitserve.wording import counted, listed, quoted
 from fitserve.workload import claim
 
-_MAX_COLUMNS = 30  # Of actual against expected.
+_TARIFF_COLUMNS = 30  # Of actual against expected. Each costs a pass over the rows, so other models get fewer.
 
 
 def score_rows(
@@ -33,7 +33,8 @@ def score_rows(
     require_classes_for(min_probability, model.target)
     claim("scores", table.rows * model.answer_bytes)
     target, rows = model.target, _labelled(model, table, notices)
-    y, weights, by_column = rows.y, rows.weights, model.by_column(_MAX_COLUMNS * has_amounts(model.target))
+    y, weights = rows.y, rows.weights
+    by_column = model.by_column(_TARIFF_COLUMNS) if model.is_tariff else model.by_column()
 
     def experience(own: slice, outputs: Array) -> Experience:
         weighing = (None if each is None else each[own] for each in (weights, rows.exposure))

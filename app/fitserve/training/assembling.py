@@ -33,7 +33,7 @@ Seen = tuple[Array | slice, Array]
 
 _FEW_CLASSES, _MAX_OUTPUTS = 10, 5_000_000
 _MAX_BLEND_MEASURED_ROWS = 5000
-_MAX_EXPERIENCE_ROWS, _EXPERIENCE_COLUMNS = 20_000, 6
+_MAX_EXPERIENCE_ROWS = 20_000
 
 
 def require_decidable(task: LearningTask) -> None:
@@ -112,12 +112,12 @@ def assembled(
 def _experience(model: Model, task: LearningTask, features: Features, seen: Seen) -> dict[str, Any]:
     """Counts and amounts of money are too noisy for a sample. For other targets one does, and spares time."""
     rows, outputs = seen
-    if model.distribution.family in ("gaussian", "binomial") and len(outputs) > _MAX_EXPERIENCE_ROWS:
+    if not model.is_tariff and len(outputs) > _MAX_EXPERIENCE_ROWS:
         some = np.sort(np.random.default_rng(0).choice(len(outputs), _MAX_EXPERIENCE_ROWS, replace=False))
         rows, outputs = some if isinstance(rows, slice) else rows[some], outputs[some]
     weighing = (None if each is None else each[rows] for each in (task.weights, task.columns.rows.exposure))
     experience = Experience.of(model.target, task.y[rows], outputs, *weighing)
-    (by_column := model.by_column(_EXPERIENCE_COLUMNS)).add(features, experience, rows)
+    (by_column := model.by_column()).add(features, experience, rows)
     return {"rows": len(outputs)} | ranking(experience) | {"actual_vs_expected": by_column.tables()}
 
 
