@@ -27,7 +27,8 @@ KERNELS = {
 Side = Annotated[int, Meta(ge=1, le=256)]
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SAMPLE = 200
-_LEAST_EIGHT_BIT_LEVEL, _MOST_FRACTION = 16, 1.001
+_LEAST_EIGHT_BIT_LEVEL = 16
+MOST_FRACTION = 1.001  # Pixels that go no higher are taken to run from 0 to 1.
 
 
 class Pixels(Struct, frozen=True):
@@ -63,7 +64,7 @@ class Pixels(Struct, frozen=True):
         """Once training has shown the range from 0 to 255, a list may come in that range or from 0 to 1."""
         if not len(self.means) or np.max(self.means + self.spreads) < _LEAST_EIGHT_BIT_LEVEL:
             return self.list_scale
-        is_fraction = listed.max() <= _MOST_FRACTION and (listed.min() >= 0 or self.list_scale > 1)
+        is_fraction = listed.max() <= MOST_FRACTION and (listed.min() >= 0 or self.list_scale > 1)
         return 255 if is_fraction else 1
 
     def standardised(self, pixels: Array) -> Array:

@@ -15,7 +15,7 @@ from fitserve.cores import core_count, in_threads
 from fitserve.data.arrays import Array
 from fitserve.data.levels import distinct
 from fitserve.data.table import Column
-from fitserve.preparation.image import picture_at, pictures_in
+from fitserve.preparation.image import MOST_FRACTION, picture_at, pictures_in
 from fitserve.pretrained.recipe import TOKENIZER, ImageInput, Recipe, TextInput
 from fitserve.pretrained.transformer import Transformer
 from fitserve.torch_threads import keep_torch_to_one_core
@@ -25,7 +25,6 @@ Progress = Callable[[int, int], None]  # Of how many rows are done, and how many
 _BATCH_TOKENS, _GPU_BATCH_TOKENS = 512, 32_768
 _TEXTS_AT_ONCE, _BATCHES_A_TURN = 10_000, 4
 _MOST_CHARACTERS_A_TOKEN = 20  # The rest of a long text is not worth cutting into tokens.
-_MOST_FRACTION = 1.001
 
 
 class Embedder:
@@ -104,7 +103,7 @@ class Embedder:
 def _pixels(picture: Any, reads: ImageInput) -> Array:
     """Gives (side, side, 3), as the encoder's makers scale and crop. A list's values may run to 1 or to 255."""
     if picture.dtype != np.uint8:
-        picture = (picture * (255 if picture.max() <= _MOST_FRACTION else 1)).clip(0, 255).round().astype(np.uint8)
+        picture = (picture * (255 if picture.max() <= MOST_FRACTION else 1)).clip(0, 255).round().astype(np.uint8)
     image, box = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).convert("RGB"), None
     if reads.crop is not None:
         half, (x, y) = min(image.size) * reads.crop / 2, (side / 2 for side in image.size)
